@@ -1,0 +1,1 @@
+"""Intervals, stress tests and plots."""
