@@ -1,0 +1,193 @@
+"""CBM, CCM RES and CCM EYE as PyTorch modules, and the EYE penalty as a differentiable function."""
+
+import copy
+from typing import Literal, Self
+
+import torch
+from torch import nn
+
+__all__ = ["CBM", "EYE", "RES", "Frozen", "eye_penalty"]
+
+Form = Literal["per_output", "flat", "pooled"]
+
+
+def eye_penalty(w_x: torch.Tensor, w_c: torch.Tensor, *, form: Form = "per_output") -> torch.Tensor:
+    r"""The EYE penalty :math:`J = \|w_x\|_1 + \sqrt{\|w_x\|_1^2 + \|w_c\|_2^2}`.
+
+    Its gradient is finite everywhere, and zero at zero.
+
+    Parameters
+    ----------
+    w_x, w_c : tensors of shape (outputs, features) and (outputs, concepts)
+        Weights on the learned features and on the known concepts, as ``nn.Linear`` shapes them.
+        Vectors are read as one output.
+    form : {"per_output", "flat", "pooled"}
+        With several outputs: the sum of each output's :math:`J`, as in the estimators; :math:`J`
+        of all weights as one vector; or :math:`J` of each column's absolute sum over the outputs,
+        which the paper's authors ran.
+
+    Examples
+    --------
+    >>> float(eye_penalty(torch.tensor([[1.0, -2.0]]), torch.tensor([[4.0]])))
+    8.0
+    """
+    w_x, w_c = torch.atleast_2d(w_x), torch.atleast_2d(w_c)
+    if w_x.ndim != 2 or w_c.ndim != 2 or len(w_x) != len(w_c):
+        raise ValueError(
+            "w_x and w_c must be shaped (outputs, features), with the same outputs, "
+            f"not {tuple(w_x.shape)} and {tuple(w_c.shape)}."
+        )
+    if form == "flat":
+        w_x, w_c = w_x.reshape(1, -1), w_c.reshape(1, -1)
+    elif form == "pooled":
+        w_x, w_c = w_x.abs().sum(0, keepdim=True), w_c.abs().sum(0, keepdim=True)
+    elif form != "per_output":
+        raise ValueError(f"form must be 'per_output', 'flat' or 'pooled', not {form!r}.")
+    l1 = w_x.abs().sum(1, keepdim=True)
+    # vector_norm takes the subgradient 0 at the origin, where sqrt would give NaN.
+    return l1.sum() + torch.linalg.vector_norm(torch.cat([l1, w_c], 1), dim=1).sum()
+
+
+class Frozen(nn.Module):
+    """A copy of a network that training leaves as it is, batch-norm statistics included.
+
+    Gradients still reach its input, as attribution needs. The original is not touched.
+    """
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(network).requires_grad_(False)
+        self.network.zero_grad()
+        self.eval()
+
+    def train(self, mode: bool = True) -> Self:
+        """Stay in evaluation mode, whatever ``mode`` is."""
+        return super().train(False)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """The network's output."""
+        return self.network(x)
+
+
+class CBM(nn.Module):
+    """Concept bottleneck model: a linear head on a frozen concept network.
+
+    Parameters
+    ----------
+    concept_net : torch.nn.Module
+        Maps inputs to ``(n, n_concepts)``. A frozen copy is kept.
+    n_concepts, n_outputs : int
+    """
+
+    def __init__(self, concept_net: nn.Module, n_concepts: int, n_outputs: int) -> None:
+        super().__init__()
+        self.concept_net = Frozen(concept_net)
+        self.head = nn.Linear(n_concepts, n_outputs)
+
+    def head_input(self, x: torch.Tensor) -> torch.Tensor:
+        """The concepts."""
+        return self.concept_net(x)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Logits, or predicted values."""
+        return self.head(self.head_input(x))
+
+
+class RES(nn.Module):
+    """CCM RES: a fitted CBM, frozen, plus a network that learns what it leaves out.
+
+    Parameters
+    ----------
+    cbm : torch.nn.Module
+        Already trained. A frozen copy is kept.
+    residual_net : torch.nn.Module
+        Maps the same inputs to outputs of the same shape. It is trained in place.
+    """
+
+    def __init__(self, cbm: nn.Module, residual_net: nn.Module) -> None:
+        super().__init__()
+        self.cbm = Frozen(cbm)
+        self.residual_net = residual_net
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """The sum of the two networks' logits, or predicted values."""
+        known, residual = self.cbm(x), self.residual_net(x)
+        if known.shape != residual.shape:
+            raise ValueError(
+                f"The CBM gives {tuple(known.shape)} and residual_net {tuple(residual.shape)}: "
+                "their outputs are added, so the shapes must agree."
+            )
+        return known + residual
+
+
+class EYE(nn.Module):
+    """CCM EYE: a linear head on concepts and learned features, to be trained with :meth:`penalty`.
+
+    Trained without the penalty, it is STD(C, X).
+
+    Parameters
+    ----------
+    concept_net, feature_net : torch.nn.Module
+        Map inputs to ``(n, n_concepts)`` and ``(n, n_features)``. Frozen copies are kept.
+    n_concepts, n_features, n_outputs : int
+    freeze_features : bool
+        If false, ``feature_net`` is trained in place. It can then dodge the penalty by growing its
+        outputs, so end it with a normalisation that has no learned scale.
+    form : {"per_output", "flat", "pooled"}
+        See :func:`eye_penalty`.
+
+    Examples
+    --------
+    >>> model = EYE(nn.Linear(8, 2), nn.Linear(8, 5), n_concepts=2, n_features=5, n_outputs=3)
+    >>> x, y = torch.randn(4, 8), torch.tensor([0, 1, 2, 0])
+    >>> loss = nn.functional.cross_entropy(model(x), y) + 1e-3 * model.penalty()
+    >>> loss.backward()
+    """
+
+    def __init__(
+        self,
+        concept_net: nn.Module,
+        feature_net: nn.Module,
+        n_concepts: int,
+        n_features: int,
+        n_outputs: int,
+        *,
+        freeze_features: bool = True,
+        form: Form = "per_output",
+    ) -> None:
+        super().__init__()
+        self.concept_net = Frozen(concept_net)
+        self.feature_net = Frozen(feature_net) if freeze_features else feature_net
+        self.head = nn.Linear(n_concepts + n_features, n_outputs)
+        self.n_concepts, self.form = n_concepts, form
+
+    @property
+    def w_c(self) -> torch.Tensor:
+        """The head's weights on the concepts."""
+        return self.head.weight[:, : self.n_concepts]
+
+    @property
+    def w_x(self) -> torch.Tensor:
+        """The head's weights on the learned features."""
+        return self.head.weight[:, self.n_concepts :]
+
+    def penalty(self) -> torch.Tensor:
+        """The EYE penalty of the head. Add ``alpha`` times this to the loss."""
+        return eye_penalty(self.w_x, self.w_c, form=self.form)
+
+    def head_input(self, x: torch.Tensor) -> torch.Tensor:
+        """The concepts, then the learned features."""
+        concepts = self.concept_net(x)
+        if concepts.shape[1:] != (self.n_concepts,):
+            raise ValueError(
+                f"concept_net gives {tuple(concepts.shape)}, but n_concepts is {self.n_concepts}."
+            )
+        return torch.cat([concepts, self.feature_net(x)], 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Logits, or predicted values."""
+        return self.head(self.head_input(x))
+
+    def extra_repr(self) -> str:
+        """The settings that the weights do not show."""
+        return f"n_concepts={self.n_concepts}, form={self.form!r}"

@@ -1,0 +1,1 @@
+"""Images to predictions: backbones, their feature cache, concept models and training."""

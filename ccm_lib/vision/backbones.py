@@ -1,0 +1,129 @@
+"""Pretrained networks that turn pixels into features, and the device and precision to run them."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import lru_cache
+
+import torch
+from torch import nn
+
+_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_ALIASES = {"resnet18": "resnet18.a1_in1k", "inception_v3": "inception_v3.tv_in1k"}
+
+
+class Backbone(nn.Module):
+    """A network with its normalisation: pixels in [0, 1] go in, one row of features comes out.
+
+    Parameters
+    ----------
+    network : torch.nn.Module
+        Maps normalised images to ``(n, n_features)``.
+    n_features : int
+    name : str
+        Part of the cache's key, with the weights.
+    mean, std : three floats each
+        The normalisation that the network was trained with.
+    """
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        n_features: int,
+        name: str,
+        mean: Sequence[float] = _IMAGENET[0],
+        std: Sequence[float] = _IMAGENET[1],
+    ) -> None:
+        super().__init__()
+        self.network, self.n_features, self.name = network, n_features, name
+        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        """Features of a batch of images."""
+        scaled = (pixels - self.mean) / self.std
+        return self.network(scaled.contiguous(memory_format=torch.channels_last))
+
+    def fingerprint(self) -> str:
+        """A digest of the name, the weights and the normalisation."""
+        digest = hashlib.sha256(self.name.encode())
+        for tensor in self.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()
+
+
+class _ClassToken(nn.Module):
+    def __init__(self, transformer: nn.Module) -> None:
+        super().__init__()
+        self.transformer = transformer
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.transformer(images).last_hidden_state[:, 0]
+
+
+def load_backbone(name: str, *, pretrained: bool = True) -> Backbone:
+    """A new, trainable copy of a backbone, in evaluation mode. Weights download on first use.
+
+    Parameters
+    ----------
+    name : str
+        ``"dinov2-small"`` (or ``-base``, ``-large``), whose feature is the class token, or the name
+        of any timm model, such as ``"resnet18"`` or ``"inception_v3"``. ``"untrained"`` is a tiny
+        ResNet with fixed random weights, for trying a pipeline with no download.
+    pretrained : bool
+        If false, the weights are random and come from torch's global generator.
+    """
+    if name == "untrained":
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            return load_backbone("test_resnet", pretrained=False)
+    if name.startswith("dinov2-"):
+        from transformers import AutoConfig, AutoModel
+        from transformers.utils import logging
+
+        logging.disable_progress_bar()
+        source = f"facebook/{name}"
+        if pretrained:
+            model = AutoModel.from_pretrained(source)
+        else:
+            model = AutoModel.from_config(AutoConfig.from_pretrained(source))
+        return Backbone(_ClassToken(model), model.config.hidden_size, name).eval()
+
+    import timm
+
+    if not timm.is_model(name):
+        raise ValueError(f"Unknown backbone {name!r}: use 'dinov2-small' or a timm model's name.")
+    network = timm.create_model(_ALIASES.get(name, name), pretrained=pretrained, num_classes=0)
+    config = timm.data.resolve_model_data_config(network)
+    width = getattr(network, "head_hidden_size", None) or network.num_features
+    return Backbone(network, int(width), name, config["mean"], config["std"]).eval()  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=2)
+def frozen_backbone(name: str) -> Backbone:
+    """The pretrained backbone, loaded once and shared. Gradients reach its input only."""
+    return load_backbone(name).requires_grad_(False)
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    """The named device; for ``"auto"``, CUDA or MPS if there is one, else the CPU."""
+    if name == "auto":
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    return torch.device(name)
+
+
+def pick_precision(device: torch.device, name: str = "auto") -> str:
+    """``"float32"`` or ``"bfloat16"``; for ``"auto"``, the second where the hardware has it."""
+    if name not in ("auto", "float32", "bfloat16"):
+        raise ValueError(f"precision must be 'auto', 'float32' or 'bfloat16', not {name!r}.")
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        # Emulated bfloat16 is several times slower than float32.
+        abilities = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+        native = bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
+    return "bfloat16" if native else "float32"

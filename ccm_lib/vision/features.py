@@ -1,0 +1,110 @@
+"""A frozen backbone's features, computed once for each image and kept on disk."""
+
+import uuid
+import zipfile
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from ccm_lib.datasets.locations import cache_dir
+from ccm_lib.vision.backbones import Backbone, frozen_backbone, pick_device, pick_precision
+from ccm_lib.vision.images import ImageSet
+
+# Raise this when the shards' layout, or the way in which pixels are prepared, changes.
+FORMAT_VERSION = 1
+_SHARD_SIZE = 256
+_BATCH_SIZE = 16
+
+
+def extract_features(
+    images: ImageSet,
+    backbone: str | Backbone = "dinov2-small",
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    progress: bool = False,
+) -> np.ndarray:
+    """Features of each image, from the cache if they are there.
+
+    An entry is keyed on the file's content, the crop, the size, the noise and its seed, the
+    backbone's weights and the precision. Images stream through in small batches. Entries are
+    written atomically, 256 at a time, so a run that fails or is killed resumes where it stopped.
+
+    Parameters
+    ----------
+    images : ImageSet
+    backbone : str or Backbone
+        A name for :func:`~ccm_lib.vision.backbones.load_backbone`, or a network of your own.
+    device : str
+    precision : {"auto", "float32", "bfloat16"}
+    progress : bool
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    float32 array of shape (n_images, n_features)
+    """
+    network = frozen_backbone(backbone) if isinstance(backbone, str) else backbone
+    where = pick_device(device)
+    precision = pick_precision(where, precision)
+    folder = cache_dir() / "features" / f"{network.fingerprint()[:24]}-{precision}-{images.size}"
+    features = np.empty((len(images), network.n_features), dtype=np.float32)
+    missing: dict[str, list[int]] = defaultdict(list)
+    for row in range(len(images)):
+        missing[images.key(row)].append(row)
+    _read_shards(folder, missing, features)
+
+    keys = list(missing)
+    home, training = network.mean.device, network.training
+    done: list[str] = []
+    try:
+        network.to(where).eval()
+        for start in tqdm(range(0, len(keys), _BATCH_SIZE), "Features", disable=not progress):
+            batch = keys[start : start + _BATCH_SIZE]
+            pixels = torch.stack([images[missing[key][0]] for key in batch]).to(where)
+            half = torch.autocast(where.type, torch.bfloat16, enabled=precision == "bfloat16")
+            with torch.no_grad(), half:
+                output = network(pixels).float().cpu().numpy()
+            for key, values in zip(batch, output, strict=True):
+                features[missing[key]] = values
+            done += batch
+            if len(done) >= _SHARD_SIZE:
+                _write_shard(folder, done, features[[missing[key][0] for key in done]])
+                done = []
+    finally:
+        network.to(home).train(training)
+        if done:
+            _write_shard(folder, done, features[[missing[key][0] for key in done]])
+    return features
+
+
+def _read_shards(folder: Path, missing: dict[str, list[int]], features: np.ndarray) -> None:
+    """Fill in the rows that the cache holds, and strike them from ``missing``."""
+    for path in sorted(folder.glob("*.npz")):
+        try:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as shard:
+                version = int(shard["format_version"])
+                if version != FORMAT_VERSION:
+                    raise RuntimeError(
+                        f"{path} has cache format {version}, and this ccm-lib reads format "
+                        f"{FORMAT_VERSION}. Delete {folder}, or point CCM_CACHE elsewhere."
+                    )
+                keys = shard["keys"].astype(str).tolist()
+                if missing.keys().isdisjoint(keys):
+                    continue
+                stored = shard["features"]
+        except (zipfile.BadZipFile, KeyError, EOFError, ValueError):
+            continue  # The archive's checksums caught damage: these images are computed again.
+        for key, values in zip(keys, stored, strict=True):
+            features[missing.pop(key, [])] = values
+
+
+def _write_shard(folder: Path, keys: list[str], features: np.ndarray) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    partial = folder / f"{uuid.uuid4().hex}.partial"
+    with partial.open("wb") as file:
+        np.savez(file, format_version=FORMAT_VERSION, keys=np.array(keys, "S"), features=features)
+    partial.replace(partial.with_suffix(".npz"))
