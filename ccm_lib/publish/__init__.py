@@ -1,0 +1,6 @@
+"""Running chapters: their parameters, their recorded runs, the site and the ``ccm`` command."""
+
+from ccm_lib.publish import check
+from ccm_lib.publish.run import Run, chapter_table
+
+__all__ = ["Run", "chapter_table", "check"]

@@ -1,0 +1,175 @@
+"""A chapter's view of its run: compute or replay, save tables, read other chapters' tables."""
+
+import datetime
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ccm_lib.publish import check, records
+from ccm_lib.publish.errors import UsageError
+from ccm_lib.publish.project import Project
+from ccm_lib.publish.tables import write_table
+
+# How `ccm` tells a kernel where to write, and where this build's other chapters wrote.
+OUT_VARIABLE = "_CCM_OUT"
+BUILD_VARIABLE = "_CCM_BUILD"
+RESULT_COLUMNS = ("method", "test_set", "metric", "value", "low", "high")
+
+
+class Run:
+    """One run of a chapter, which either computes its tables or replays a record of them.
+
+    Parameters
+    ----------
+    chapter : str
+        The chapter's name.
+    parameters : mapping
+        Every parameter that can change a table.
+    recompute : bool, optional
+        If false, replay the record that was made with these parameters, if there is one. If true
+        or left out, compute.
+    cost : str, optional
+        What computing takes, such as ``"about 2 minutes"``. The reader is told beforehand.
+    tolerance : float, default 0.02
+        How far ``ccm run --check`` lets a ``value`` of the results lie from the record's.
+
+    Attributes
+    ----------
+    live : bool
+        Whether the chapter must compute. Costly cells begin with ``if run.live:``.
+    out_dir : pathlib.Path
+        Where the tables go, and where the chapter may leave further files. Outside ``ccm`` it is
+        ``runs/notebooks/<chapter>`` in the project.
+    manifest : Manifest
+        The data, backbone, versions, hardware and time: of this run, or of the replayed one.
+    """
+
+    def __init__(
+        self,
+        chapter: str,
+        parameters: Mapping[str, Any],
+        *,
+        recompute: bool | None = None,
+        cost: str | None = None,
+        tolerance: float = 0.02,
+    ) -> None:
+        project = Project.find()
+        self.chapter, self.parameters = chapter, _plain(dict(parameters))
+        self.out_dir = Path(
+            os.environ.get(OUT_VARIABLE) or project.workspace / "runs" / "notebooks" / chapter
+        )
+        self.out_dir.mkdir(parents=True, exist_ok=True)
+        self._start = time.perf_counter()
+
+        replayable = recompute is not None and not check.boolean("recompute", recompute)
+        record = (
+            records.find_record(project.results, chapter, self.parameters) if replayable else None
+        )
+        self.live = record is None
+        if record:
+            records.copy_run(record, self.out_dir)
+            self.manifest = records.Manifest.read(record)
+            self.manifest.replayed, self.manifest.tolerance = True, tolerance
+            self.manifest.write(self.out_dir)
+            _notify(_replay_notice(self.manifest, cost))
+            return
+        self.manifest = records.Manifest(chapter, self.parameters, tolerance)
+        self._update()
+        if recompute is not None:
+            reason = "No recorded run has these parameters" if replayable else "`recompute` is true"
+            takes = f" That takes {cost}." if cost else ""
+            _notify(f"**Live run.** {reason}, so this chapter computes its results.{takes}")
+
+    def describe(
+        self,
+        data: str | None = None,
+        size: str | None = None,
+        backbone: str | None = None,
+        **details: Any,
+    ) -> None:
+        """Note the data's name and size, the backbone and any further facts, for the record."""
+        self._require_live("describe")
+        for name, value in {"data": data, "size": size, "backbone": backbone}.items():
+            if value is not None:
+                setattr(self.manifest, name, str(value))
+        self.manifest.details |= _plain(details)
+        self._update()
+
+    def save(self, name: str, table: pd.DataFrame) -> None:
+        """Save a table as ``<name>.csv``. The one named ``"results"`` must be tidy."""
+        self._require_live("save")
+        if not re.fullmatch(r"[\w-]+", name):
+            raise UsageError(f"A table's name has only letters, digits, _ and -, unlike {name!r}.")
+        present = {*table.columns, *table.index.names}
+        if name == "results" and (missing := [c for c in RESULT_COLUMNS if c not in present]):
+            raise UsageError(f"The results lack the columns {missing}.")
+        self.manifest.tables[name] = write_table(table, self.out_dir / f"{name}.csv")
+        self._update()
+
+    def table(self, name: str = "results") -> pd.DataFrame:
+        """A saved table. It is read from its file, so a live run and a replay see the same."""
+        return records.load_table(self.out_dir, name)
+
+    def _require_live(self, method: str) -> None:
+        if not self.live:
+            raise UsageError(f"This run replays a record: put run.{method} under `if run.live:`.")
+
+    def _update(self) -> None:
+        self.manifest.date = datetime.date.today().isoformat()
+        self.manifest.seconds = round(time.perf_counter() - self._start, 1)
+        self.manifest.versions = records.library_versions()
+        self.manifest.hardware = records.hardware()
+        self.manifest.write(self.out_dir)
+
+
+def chapter_table(chapter: str, name: str = "results") -> pd.DataFrame:
+    """Another chapter's table: from this build if the chapter ran, else from its default record.
+
+    The default record is the one named after the default of the chapter's ``preset``, if it has
+    that parameter, and otherwise the one named ``default``.
+    """
+    build = os.environ.get(BUILD_VARIABLE)
+    if build and (Path(build) / chapter / records.MANIFEST).is_file():
+        return records.load_table(Path(build) / chapter, name)
+    project = Project.find()
+    source = project.chapters().get(chapter)
+    preset = source.parameters.get("preset") if source else None
+    folder = project.results / chapter / (str(preset.default) if preset else "default")
+    if not (folder / records.MANIFEST).is_file():
+        raise FileNotFoundError(f"{chapter} has no record. Make one: ccm run {chapter} --record")
+    return records.load_table(folder, name)
+
+
+def _plain(value: Any) -> Any:
+    """``value`` as JSON gives it back, so that it compares equal to a record's."""
+    return json.loads(
+        json.dumps(value, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
+    )
+
+
+def _replay_notice(record: records.Manifest, cost: str | None) -> str:
+    used = ", ".join(fact for fact in (record.data, record.size, record.backbone) if fact)
+    seconds = record.seconds
+    took = f"{seconds / 60:.0f} minutes" if seconds > 100 else f"{seconds:.0f} seconds"
+    return (
+        f"**Recorded run.** The results on this page were computed on {record.date}"
+        f"{f' ({used})' if used else ''}, in {took} ({record.hardware}). To compute them yourself"
+        f"{f' ({cost})' if cost else ''}, set `recompute = True`, change a parameter, or run "
+        f"`ccm run {record.chapter} -p recompute true`."
+    )
+
+
+def _notify(markdown: str) -> None:
+    if OUT_VARIABLE in os.environ or "ipykernel" not in sys.modules:
+        print(markdown.replace("**", ""), file=sys.stderr, flush=True)  # `ccm` relays this stream
+    if "ipykernel" in sys.modules:
+        from IPython.display import Markdown, display
+
+        display(Markdown(f"> {markdown}"))

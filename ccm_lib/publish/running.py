@@ -1,0 +1,94 @@
+"""``ccm run``: one chapter to a folder, and the making and checking of records."""
+
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from ccm_lib.publish import folders, records
+from ccm_lib.publish.errors import UsageError
+from ccm_lib.publish.execute import execute
+from ccm_lib.publish.outputs import clean
+from ccm_lib.publish.page import render_page
+from ccm_lib.publish.project import Chapter, Project
+
+
+def run_chapter(
+    project: Project,
+    chapter: Chapter,
+    values: Mapping[str, Any],
+    out: Path,
+    *,
+    environment: Mapping[str, str] | None = None,
+    quiet: bool = False,
+) -> list[Path]:
+    """Leave the executed notebook, its page and its tables in ``out``, if the chapter finishes.
+
+    Returns the new names of any of the user's files that were in the way.
+    """
+    folders.require_folder(out)
+    if out.resolve() == chapter.path.parent.resolve():
+        raise UsageError(f"{out} holds the chapters themselves. Choose another folder for --out.")
+    made = [folder for folder in [out, *out.parents] if not folder.exists()]
+    try:
+        with folders.staging(out) as new:
+            notebook = execute(
+                project,
+                chapter,
+                values,
+                new,
+                environment=environment,
+                progress=not quiet,
+                messages=None if quiet else sys.stderr,
+            )
+            notebook = clean(notebook, {new: out.resolve().name, project.root: "."})
+            page = render_page(notebook, chapter.title, report=chapter.is_report)
+            (new / f"{chapter.name}.html").write_text(page, encoding="utf-8")
+            nbformat.write(notebook, new / f"{chapter.name}.ipynb")
+            return folders.deliver(new, out)
+    finally:
+        for folder in made:  # a run that fails leaves nothing behind
+            if folder.is_dir() and not any(folder.iterdir()):
+                folder.rmdir()
+
+
+def record_folder(project: Project, chapter: Chapter, values: Mapping[str, Any], name: str) -> Path:
+    """Where a record goes: under ``name``, else under its ``preset``, else under ``default``."""
+    if project.is_packaged:
+        raise UsageError("The installed records are read-only. Work in a copy: ccm copy DIR")
+    preset = chapter.parameters.get("preset")
+    name = name or (str(values.get("preset", preset.default)) if preset else "default")
+    if not re.fullmatch(r"[\w-]+", name):
+        raise UsageError(f"A record's name has only letters, digits, _ and -, unlike {name!r}.")
+    return project.results / chapter.name / name
+
+
+def write_record(out: Path, folder: Path) -> None:
+    """Keep the tables and manifest of the run in ``out`` as the record ``folder``."""
+    _computed(out)
+    with folders.staging(folder.parent) as new:
+        records.copy_run(out, new)
+        folders.swap(new, folder)
+
+
+def check_record(project: Project, out: Path) -> str:
+    """Compare the run in ``out`` with the record of the same parameters; say how close it is."""
+    run = _computed(out)
+    record = records.find_record(project.results, run.chapter, run.parameters)
+    if record is None:
+        raise UsageError(f"No record of {run.chapter} has the parameters {run.parameters}.")
+    gap = records.compare(records.load_table(out), records.load_table(record), run.tolerance)
+    return (
+        f"{run.chapter} agrees with its record {record.name!r}: "
+        f"the largest difference is {gap:.2g}, and {run.tolerance} is allowed."
+    )
+
+
+def _computed(out: Path) -> records.Manifest:
+    run = records.Manifest.read(out) if (out / records.MANIFEST).is_file() else None
+    if run is None or run.replayed or not run.tables:
+        raise UsageError("This chapter computed no tables, so it has nothing to record or check.")
+    return run
