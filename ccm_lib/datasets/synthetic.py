@@ -17,6 +17,7 @@ def make_shortcut_data(
     task: Literal["regression", "classification"] = "regression",
     shifted: bool = False,
     shortcut_of: Literal["C", "U"] = "C",
+    fidelity: float = 1.0,
     seed: int | np.random.Generator | None = 0,
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Draw the paper's linear example, in which the shortcut copies a concept.
@@ -42,6 +43,8 @@ def make_shortcut_data(
         not change, so the two tables are counterfactuals of each other, row by row.
     shortcut_of : {"C", "U"}
         The column that S copies. ``"U"`` breaks the assumption that S is redundant given C.
+    fidelity : float
+        Correlation of S with the column that it copies, in [-1, 1], unless ``shifted``.
     seed : int, Generator or None
         Source of randomness. Give a training set and a test set different seeds.
 
@@ -58,8 +61,9 @@ def make_shortcut_data(
     """
     if n < 1:
         raise ValueError(f"n must be at least 1, not {n}.")
-    if not -1 <= rho <= 1:
-        raise ValueError(f"rho is a correlation and must lie in [-1, 1], not {rho}.")
+    for name, value in (("rho", rho), ("fidelity", fidelity)):
+        if not -1 <= value <= 1:
+            raise ValueError(f"{name} is a correlation and must lie in [-1, 1], not {value}.")
     if not noise >= 0:
         raise ValueError(f"noise is a standard deviation and cannot be {noise}.")
     if task not in ("regression", "classification"):
@@ -71,7 +75,8 @@ def make_shortcut_data(
     known, fresh, unrelated = rng.standard_normal((3, n))
     unknown = rho * known + np.sqrt(1 - rho**2) * fresh
     copied = known if shortcut_of == "C" else unknown
-    X = pd.DataFrame({"C": known, "S": unrelated if shifted else copied, "U": unknown})
+    shortcut = fidelity * copied + np.sqrt(1 - fidelity**2) * unrelated
+    X = pd.DataFrame({"C": known, "S": unrelated if shifted else shortcut, "U": unknown})
     signal = a * known + b * unknown
     if task == "regression":
         return X, pd.Series(signal + noise * rng.standard_normal(n), name="Y")
