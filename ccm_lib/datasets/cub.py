@@ -1,13 +1,18 @@
 """Caltech-UCSD Birds-200-2011: its images, splits and class-level concepts."""
 
+import tarfile
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from ccm_lib.datasets.download import DownloadError, download
 from ccm_lib.datasets.locations import MissingDataError, data_dir
 
+URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
+CHECKSUM = "md5:97eceeb196236b17998738112f37df78"
 BOX = ["left", "top", "width", "height"]
 
 
@@ -31,6 +36,27 @@ class Cub:
 def cub_available() -> bool:
     """Whether CUB is in the folder of data sets."""
     return (data_dir() / "cub" / "CUB_200_2011" / "images.txt").is_file()
+
+
+def fetch() -> Path:
+    """Download the official archive (1.2 GB), unless it is there, unpack it, and return where."""
+    folder = data_dir() / "cub"
+    if (folder / "CUB_200_2011").exists():
+        load_cub(folder)  # A copy that lacks a table is reported, and never overwritten.
+        return folder
+    archive = download(URL, CHECKSUM, folder)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        try:
+            with tarfile.open(archive) as tar:
+                tar.extractall(scratch, filter="data")
+            # The images move last, so an interrupted fetch never looks finished.
+            for name in ("attributes.txt", "CUB_200_2011"):
+                (Path(scratch) / name).replace(folder / name)
+        except (tarfile.TarError, EOFError, FileNotFoundError) as error:
+            raise DownloadError(
+                f"{archive} is not CUB's whole archive ({error}). Delete it and try again."
+            ) from error
+    return folder
 
 
 def load_cub(
@@ -98,8 +124,8 @@ def load_cub(
 def _existing(path: Path) -> Path:
     if not path.is_file():
         raise MissingDataError(
-            f"CUB's file {path} is missing. Run `ccm fetch cub`, or set CCM_DATA to the folder "
-            "that holds cub/."
+            f"CUB's file {path} is missing. Run `ccm fetch cub` (after removing any incomplete "
+            "CUB_200_2011 folder), or set CCM_DATA to the folder that holds cub/."
         )
     return path
 
