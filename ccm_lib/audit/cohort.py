@@ -1,0 +1,289 @@
+"""Give a table's columns their roles and types, and read a second table the same way."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ccm_lib.audit.images import locate_images
+from ccm_lib.audit.tables import Table, TableError
+from ccm_lib.audit.target import MIN_COUNT, Target
+from ccm_lib.audit.values import Values
+
+MIN_ROWS = 60
+MAX_LEVELS = 100
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[^a-z])(id|mrn|uuid|ssn|nhs|index|unnamed)($|[^a-z]))|[a-z](ID|Id)$"
+    r"|(?i:^(patient|subject|record|case|study|stay|encounter|row)[ _.]?(id|no\.?|nr|number)?$)"
+)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column is for. Lists of names may use ``*`` for any text.
+
+    Parameters
+    ----------
+    target, concepts
+        The outcome, and the known risk factors.
+    group
+        Rows that share a value of this column, such as a patient number, stay in one split.
+    drop
+        Columns to ignore.
+    suspects
+        Columns feared to be shortcuts.
+    subgroup
+        A column for each of whose values scores are given.
+    categorical, numeric
+        Columns to read as categories, or as numbers, whatever they look like.
+    task, event
+        See :meth:`ccm_lib.audit.target.Target.infer`.
+    image_column
+        The column of image files. With it, the images are the only input.
+    """
+
+    target: str
+    concepts: Sequence[str]
+    group: str | None = None
+    drop: Sequence[str] = ()
+    suspects: Sequence[str] = ()
+    subgroup: str | None = None
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    task: str = "auto"
+    event: str | None = None
+    image_column: str | None = None
+
+
+@dataclass
+class Rows:
+    """Rows that have an outcome: typed columns ``X``, outcomes ``y`` and patient codes."""
+
+    X: pd.DataFrame
+    y: np.ndarray
+    groups: np.ndarray
+    subgroups: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, positions: np.ndarray) -> "Rows":
+        """The rows at these positions."""
+        subgroups = None if self.subgroups is None else self.subgroups[positions]
+        return Rows(self.X.iloc[positions], self.y[positions], self.groups[positions], subgroups)
+
+
+@dataclass
+class Cohort:
+    """A table ready for the audit. ``notes`` and ``warnings`` say what reading it found."""
+
+    target: Target
+    kinds: dict[str, str]
+    concepts: list[str]
+    suspects: list[str]
+    group: str | None
+    subgroup: str | None
+    image_column: str | None
+    images: Path | None
+    identifiers: list[str] = field(default_factory=list)
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    rows: Rows = field(init=False)
+    _patients: set[str] = field(default_factory=set, repr=False)
+
+    def read_external(self, table: Table) -> Rows:
+        """Read another site's or year's table with this cohort's types."""
+        values = Values(table)
+        kinds = {self.image_column: "image"} if self.image_column else self.kinds
+        rows, patients = self._rows(values, read_columns(values, kinds, self.images))
+        if shared := len(self._patients & patients):
+            self.warnings.append(
+                f"{shared:,} values of “{self.group}” are in both tables. If they are the same "
+                "patients, the scores on the test table are too favourable."
+            )
+        if len(rows) < 2 * MIN_COUNT or len(np.unique(rows.y)) < 2:
+            raise TableError(
+                f"{table.name} needs at least {2 * MIN_COUNT} rows with an outcome, and more than "
+                "one outcome. To apply the model without scoring it, use ccm predict."
+            )
+        return rows
+
+    def _rows(self, values: Values, X: pd.DataFrame) -> tuple[Rows, set[str]]:
+        table = values.table
+        y = self.target.read(values)
+        if blank := int(y.isna().sum()):
+            self.warnings.append(
+                f"{blank:,} rows of {table.name} have no outcome and are left out."
+            )
+        y = y.dropna()
+        groups, patients = np.arange(len(y)), set()
+        if self.group and (name := table.find(self.group)):
+            keys = values.read(name, "category").loc[y.index]
+            if keys.isna().any():
+                values.refuse(name, keys.isna(), "gives no group. Fill it in or remove the row.")
+            # A spreadsheet may have stripped the zeros from some copies of a number.
+            groups, found = pd.factorize(keys.str.lstrip("0"))
+            patients = set(found)
+        elif self.image_column:
+            groups = pd.factorize(X.loc[y.index, self.image_column])[0]
+        subgroups = None
+        if self.subgroup and (name := table.find(self.subgroup)):
+            labels = {key: found[0] for key, found in values.spellings(name).items()}
+            subgroups = values.read(name, "category").loc[y.index].map(labels).to_numpy(object)
+        outcomes = y.to_numpy(int if self.target.classes else float)
+        return Rows(X.loc[y.index], outcomes, groups, subgroups), patients
+
+
+def read_columns(values: Values, kinds: dict[str, str], images: Path | None = None) -> pd.DataFrame:
+    """Read the columns that a model needs, by name, with the types that it was trained on."""
+    columns = {}
+    for name, kind in kinds.items():
+        found = values.table.column(name, "the model needs it")
+        columns[name] = (
+            locate_images(values, found, images) if kind == "image" else values.read(found, kind)
+        )
+    return pd.DataFrame(columns)
+
+
+def prepare_cohort(table: Table, roles: Roles, images: Path | None = None) -> Cohort:
+    """Type a table's columns, leaving out identifiers and columns that hold nothing.
+
+    ``images`` is the folder of the files that ``roles.image_column`` names.
+    """
+    if images and not roles.image_column:
+        raise TableError("Name the column of image files in the option image_column.")
+    values = Values(table)
+
+    def one(role: str) -> str | None:
+        name = getattr(roles, role)
+        return table.column(name, role) if name else None
+
+    def several(role: str) -> list[str]:
+        return table.select(getattr(roles, role), role)
+
+    target = table.column(roles.target, "target")
+    group, subgroup, image_column = one("group"), one("subgroup"), one("image_column")
+    concepts, suspects, drop = several("concepts"), several("suspects"), several("drop")
+    _check_roles(
+        {"target": [target], "group": [group], "image_column": [image_column]}
+        | {"concepts": concepts, "suspects": suspects},
+        drop,
+    )
+    if subgroup and (count := len(values.spellings(subgroup))) > MAX_LEVELS // 5:
+        raise TableError(
+            f"The subgroup {subgroup!r} has {count:,} values; the limit is {MAX_LEVELS // 5}. "
+            "Use a column that puts them in bands."
+        )
+    outcome = Target.infer(values, target, roles.task, roles.event)
+    cohort = Cohort(outcome, {}, concepts, suspects, group, subgroup, image_column, images)
+    forced = dict.fromkeys(several("categorical"), "category")
+    forced |= dict.fromkeys(several("numeric"), "number")
+    others = {target, group, *drop}
+    columns = {}
+    for name in concepts if image_column else [name for name in table.cells if name not in others]:
+        kind = forced.get(name) or values.kind(name)
+        wanted = name in forced or name in concepts or name in suspects
+        if (column := _predictor(cohort, values, name, kind, wanted)) is not None:
+            columns[name] = column
+    if image_column:
+        columns[image_column] = locate_images(values, image_column, images)
+    elif not set(columns) - set(concepts):
+        raise TableError("Every usable column is a concept, so there is nothing to audit.")
+    cohort.rows, cohort._patients = cohort._rows(values, pd.DataFrame(columns))
+    if (count := len(cohort.rows)) < MIN_ROWS:
+        raise TableError(f"{table.name} has {count} rows with an outcome; it needs {MIN_ROWS}.")
+    if (count := cohort.rows.groups.max() + 1) < 2 * MIN_COUNT:
+        raise TableError(
+            f"{group or image_column!r} makes {count} groups; splitting needs {2 * MIN_COUNT}. "
+            "To test on another site, give its rows as the option test_table."
+        )
+    outcome.check_counts(cohort.rows.y, cohort.rows.groups)
+    return cohort
+
+
+def _check_roles(roles: dict[str, list], drop: list[str]) -> None:
+    if not roles["concepts"]:
+        raise TableError("Name at least one known risk factor in the option concepts.")
+    if roles["suspects"] and roles["image_column"][0]:
+        raise TableError(
+            "With images the models see no column, so suspects cannot be shuffled. "
+            "Give the column as subgroup instead."
+        )
+    seen: dict[str, str] = {}
+    for role, names in roles.items():
+        for name in filter(None, names):
+            if name in seen or (name in drop and role != "group"):
+                raise TableError(f"{name!r} is in both {seen.get(name, 'drop')} and {role}.")
+            seen[name] = role
+
+
+def _predictor(
+    cohort: Cohort, values: Values, name: str, kind: str, wanted: bool
+) -> pd.Series | None:
+    """A column's values, or None after saying why it is left out."""
+    text = values.text(name)
+    if not wanted and _is_identifier(name, kind, text):
+        cohort.identifiers.append(name)
+        repeats = cohort.group is None and text.duplicated().mean() > 0.01
+        cohort.warnings.append(
+            f"“{name}” looks like an identifier or free text and is left out (to keep it, list it "
+            "in the option numeric or categorical)."
+            + repeats
+            * " Its values repeat: if it names patients, give it as the option group, "
+            "or the scores will be too favourable."
+        )
+        return None
+    column = values.read(name, kind)
+    if column.count() < MIN_COUNT or (column.min() == column.max() and column.notna().all()):
+        problem = f"is constant or has fewer than {MIN_COUNT} values"
+        if name in cohort.concepts or name in cohort.suspects:
+            raise TableError(f"Column {name!r} {problem}; take it off the list that names it.")
+        cohort.notes.append(f"“{name}” {problem}, and is left out.")
+        return None
+    if kind in ("category", "code"):
+        spellings = values.spellings(name)
+        if len(spellings) > MAX_LEVELS:
+            raise TableError(
+                f"Column {name!r} has {len(spellings):,} levels; the limit is {MAX_LEVELS}. "
+                "Merge levels, or list the column in the option drop."
+            )
+        cohort.spellings[name] = {key: found[0] for key, found in spellings.items()}
+        if any(len(found) > 1 for found in spellings.values()):
+            cohort.notes.append(
+                f"In “{name}”, spellings that differ only in case, spaces or a final full stop "
+                "are read as one level."
+            )
+    if kind == "code":
+        cohort.notes.append(
+            f"“{name}” has leading zeros and is read as codes. If it is a quantity, list it in "
+            "the option numeric."
+        )
+    if kind == "date":
+        cohort.notes.append(
+            f"“{name}” is read as a date, and used as a number of days. A trend over calendar time "
+            "seldom lasts: consider the option drop."
+        )
+    cohort.kinds[name] = kind
+    return column
+
+
+def _is_identifier(name: str, kind: str, text: pd.Series) -> bool:
+    if kind == "date" or len(text) < 2 * MIN_COUNT:
+        return False
+    if kind == "number" and text.str.contains(r"[.,]\d*[1-9]").any():
+        return False
+    distinct = text.nunique()
+    if _ID_NAME.search(name) and distinct > min(MAX_LEVELS, len(text) / 5):
+        return True
+    if kind != "number":
+        return distinct > max(len(text) / 2, 2 * MIN_COUNT)
+    # Counts and costs can all differ too, but they neither run in sequence nor share one length.
+    numbers = pd.to_numeric(text, errors="coerce")
+    in_sequence = numbers.max() - numbers.min() < 2 * distinct
+    one_length = text.str.len().nunique() == 1 and numbers.min() >= 1e6
+    return (in_sequence and distinct == len(text)) or (one_length and distinct > len(text) / 2)

@@ -1,0 +1,95 @@
+"""Turn a column of image files into backbone features and predicted concepts."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ccm_lib.audit.encoding import Encoder
+from ccm_lib.audit.tables import TableError
+from ccm_lib.audit.values import Values
+from ccm_lib.vision.concepts import ConceptModel
+
+MAX_IMAGES = 50_000
+
+
+def locate_images(values: Values, column: str, folder: Path | None) -> pd.Series:
+    """The path of each row's image, all checked to exist before any is read."""
+    if folder is None:
+        raise TableError(f"Give the folder of the files in {column!r} as the option images.")
+    names = values.table.cells[column]
+    if len(names) > MAX_IMAGES:
+        raise TableError(f"There are {len(names):,} images; the limit is {MAX_IMAGES:,}.")
+    paths = names.map(lambda name: str(Path(folder, name.replace("\\", "/"))))
+    if (absent := ~paths.map(lambda path: Path(path).is_file())).any():
+        values.refuse(column, absent, f"is not a file in {folder}.")
+    return paths
+
+
+@dataclass
+class ImageEncoder:
+    """A frozen backbone and a linear concept model on its features."""
+
+    column: str
+    backbone: str
+    size: int
+    concepts: dict[str, str]
+    coef: np.ndarray
+    intercept: np.ndarray
+
+    @classmethod
+    def fit_transform(
+        cls,
+        X: pd.DataFrame,
+        groups: np.ndarray,
+        annotations: Encoder,
+        *,
+        column: str,
+        backbone: str,
+        size: int,
+        seed: int,
+    ) -> tuple["ImageEncoder", pd.DataFrame]:
+        """Learn the concepts from the annotations in ``X``, and encode its rows.
+
+        These rows' concepts are cross-fitted, so the methods learn to trust them no more than a
+        new image's deserve.
+        """
+        blocks, concepts = [], {}
+        for code in annotations.columns:
+            blocks.append(replace(code, marks_missing=False).encode(X[code.name]))
+            concepts |= dict.fromkeys(code.features[: blocks[-1].shape[1]], code.name)
+        features = _features(X[column], backbone, size)
+        model = ConceptModel(cv=5, random_state=seed)
+        predicted = model.fit_transform(features, np.hstack(blocks), groups=groups)
+        encoder = cls(column, backbone, size, concepts, model.coef_, model.intercept_)
+        return encoder, encoder._join(predicted, features, X.index)
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """The one column that predicting needs."""
+        return {self.column: "image"}
+
+    @property
+    def sources(self) -> pd.Series:
+        """The annotation that each concept comes from; backbone features are their own source."""
+        names = [f"image feature #{i + 1}" for i in range(self.coef.shape[1])]
+        return pd.Series(self.concepts | dict(zip(names, names, strict=True)))
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Concepts and features, from the images alone."""
+        features = _features(X[self.column], self.backbone, self.size)
+        return self._join(features @ self.coef.T + self.intercept, features, X.index)
+
+    def _join(self, concepts: np.ndarray, features: np.ndarray, index: pd.Index) -> pd.DataFrame:
+        return pd.DataFrame(np.hstack([concepts, features]), index, self.sources.index)
+
+
+def _features(paths: pd.Series, backbone: str, size: int) -> np.ndarray:
+    # Imported here so that an audit of a table never loads torch.
+    from ccm_lib.vision.features import extract_features
+    from ccm_lib.vision.images import ImageSet
+
+    images = ImageSet([Path(path) for path in paths], size)
+    # Precision is fixed so that a pipeline gives the same answers on another machine.
+    return extract_features(images, backbone, precision="float32").astype(float)

@@ -1,0 +1,79 @@
+"""Apply an audit's stored pipeline to new rows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from ccm_lib.audit.cohort import read_columns
+from ccm_lib.audit.encoding import Encoder
+from ccm_lib.audit.pipeline import Pipeline
+from ccm_lib.audit.tables import Reading, read_table
+from ccm_lib.audit.values import Values
+from ccm_lib.publish.tables import write_table
+
+
+def predict_file(
+    report_dir: str | Path,
+    table: str | Path,
+    out: str | Path,
+    images: str | Path | None = None,
+    *,
+    method: str = "CCM EYE",
+    encoding: str = "utf-8-sig",
+    sheet: str | None = None,
+    skip_lines: Sequence[int] = (),
+    decimal: str | None = None,
+    date_order: str | None = None,
+    missing: Sequence[str] = (),
+) -> list[str]:
+    """Write a CSV file with a prediction for each row of ``table``, in order.
+
+    Its columns are ``line`` (the row's line in the table), the table's identifier columns,
+    ``prediction`` and, for classes, ``probability: <class>``.
+
+    Parameters
+    ----------
+    report_dir
+        The folder that the audit wrote.
+    table
+        New rows. Columns are found by name; the target and unused columns may be absent.
+    out
+        The file to write. An existing one is replaced only by a finished one.
+    images
+        The folder of images, for a pipeline that was fitted on images.
+    method
+        Which of the five methods predicts.
+    encoding, sheet, skip_lines, decimal, date_order, missing
+        See :class:`ccm_lib.audit.tables.Reading`.
+
+    Returns
+    -------
+    list of str
+        Warnings about the new rows, such as levels that training never saw.
+    """
+    out = Path(out)
+    if out.suffix.lower() != ".csv" or out.is_dir():
+        raise ValueError(f"Predictions are written as CSV: name a .csv file, not {out}.")
+    if out.exists() and out.samefile(table):
+        raise ValueError(f"{out} is the table itself; write the predictions to another file.")
+    pipeline = Pipeline.load(report_dir)
+    encoder, classes = pipeline.encoder, pipeline.target.classes
+    missing = [*pipeline.missing, *missing]
+    source = read_table(table, Reading(encoding, sheet, skip_lines, decimal, date_order, missing))
+    X = read_columns(Values(source), encoder.kinds, Path(images) if images else None)
+    predicted = pipeline.predict(encoder.transform(X), method)
+
+    if classes:
+        result = pd.DataFrame(predicted, X.index, [f"probability: {label}" for label in classes])
+        result.insert(0, "prediction", [classes[code] for code in predicted.argmax(axis=1)])
+    else:
+        result = pd.DataFrame({"prediction": predicted}, X.index)
+    labels = [name for name in map(source.find, pipeline.labels) if name]
+    copied = source.cells[[name for name in dict.fromkeys(labels) if name not in ("line", *result)]]
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=out.parent) as staging:
+        write_table(copied.join(result), Path(staging, out.name))
+        Path(staging, out.name).replace(out)
+    return encoder.surprises(X) if isinstance(encoder, Encoder) else []

@@ -1,0 +1,203 @@
+"""Interpret a column of text cells as numbers, dates or categories."""
+
+import re
+import unicodedata
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+
+from ccm_lib.audit.tables import Table, TableError
+
+_MISSING = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "#n/a", "#na"]
+_MISSING += ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
+# Among words these can be real levels, as "-" is beside "+".
+_NO_NUMBER = [".", "-", "--", "\u2013", "\u2014", "?"]
+
+_TEMPLATE = r"[-+]?(?:(?:[1-9]\d{0,2}(?:[G ']\d{3})+|\d+)(?:D\d*)?|D\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = {
+    "point": _TEMPLATE.replace("G", ",").replace("D", r"\."),
+    "comma": _TEMPLATE.replace("G", ".").replace("D", ","),
+}
+_ANY_NUMBER = f"(?:{_NUMBER['point']}|{_NUMBER['comma']})"
+_QUANTITY = rf"(?:[<>≤≥~$€£]=? ?)?{_ANY_NUMBER}(?: ?[%$€£]| ?[a-zA-Zμ°/]{{2,8}}| [a-zA-Z])?"
+
+_TIME = r"(?:[ T,]+\d{1,2}:\d{2}.*)?"
+_YEAR_FIRST = rf"\d{{4}}[-/.](?:0?[1-9]|1[0-2])[-/.]\d{{1,2}}{_TIME}"
+_YEAR_LAST = rf"(\d{{1,2}})[-/.](\d{{1,2}})[-/.](\d{{4}}|\d{{2}})({_TIME})"
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+_NAMED = rf"(?:\d{{1,2}}[-. ]*{_MONTH}|{_MONTH}\.? \d{{1,2}},?)[-. ]*(?:\d{{4}}|\d{{2}}){_TIME}"
+_DATE = f"(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})"
+
+
+def level_key(text: str) -> str:
+    """What two spellings of one level share: ``Yes``, ``yes`` and ``YES.``, or ``1`` and ``1.0``."""
+    key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", key).rstrip(".") or key
+
+
+class Values:
+    """The columns of a table as values. Whatever is ambiguous raises a ``TableError``."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._missing = _MISSING + [word.strip().lower() for word in table.reading.missing]
+
+    def kind(self, name: str) -> str:
+        """``"number"``, ``"date"``, ``"code"`` (digits with leading zeros) or ``"category"``.
+
+        A column that is mostly numbers or dates is of that kind, so that reading it reports its
+        stray words.
+        """
+        cells = self._measurements(name)
+        if cells.str.fullmatch(r"0\d+").any() and not cells.str.contains(r"[.,]").any():
+            return "code"
+        if cells.empty or cells.str.fullmatch(_ANY_NUMBER).mean() >= 0.5:
+            return "number"
+        if cells.str.fullmatch(_DATE).mean() >= 0.5:
+            return "date"
+        # Laboratory results such as "<0.01", and numbers with units, are not categories either.
+        return "number" if cells[cells.str.fullmatch(_QUANTITY)].nunique() > 12 else "category"
+
+    def read(self, name: str, kind: str) -> pd.Series:
+        """A column as floats (dates in days since 1970) or, for other kinds, as level keys."""
+        if kind == "number":
+            values = self._numbers(name)
+        elif kind == "date":
+            values = self._dates(name)
+        else:
+            cells = self.text(name)
+            values = cells.map({cell: level_key(cell) for cell in cells.unique()}).astype("str")
+        return values.reindex(self.table.cells.index)
+
+    def text(self, name: str) -> pd.Series:
+        """The cells of a column that are not missing."""
+        cells = self.table.cells[name]
+        return cells[~cells.str.lower().isin(self._missing)]
+
+    def spellings(self, name: str) -> dict[str, list[str]]:
+        """The spellings of each level of a column, commonest first."""
+        found: dict[str, list[str]] = {}
+        counts = self.text(name).str.normalize("NFC").value_counts()
+        for cell in counts.sort_index().sort_values(ascending=False, kind="stable").index:
+            found.setdefault(level_key(cell), []).append(" ".join(cell.split()))
+        return found
+
+    def refuse(self, name: str, bad: pd.Series, problem: str) -> NoReturn:
+        """Raise an error about the first cell that the mask ``bad`` marks."""
+        line = bad.idxmax()
+        others = f" (and {bad.sum() - 1:,} more)" if bad.sum() > 1 else ""
+        cell = self.table.cells.at[line, name][:60]
+        raise TableError(
+            f"{self.table.name}, line {line}, column {name!r}: {cell!r}{others} {problem}"
+        )
+
+    def _measurements(self, name: str) -> pd.Series:
+        cells = self.text(name)
+        cells = cells[~cells.isin(_NO_NUMBER)]
+        if not cells.str.isascii().all():
+            cells = cells.str.normalize("NFKC").str.replace("\u2212", "-").str.replace("’", "'")
+        return cells
+
+    def _stray(self, name: str, bad: pd.Series, what: str) -> NoReturn:
+        first = bad.idxmax() == self.table.cells.index[0]
+        self.refuse(
+            name,
+            bad,
+            f"is not a {what}. Correct it, or list it in the option missing if it means no value"
+            + (", or use skip_lines if the line holds units or names" if first else "")
+            + ". When fitting, the options categorical and drop take columns of other kinds.",
+        )
+
+    def _numbers(self, name: str) -> pd.Series:
+        cells = self._measurements(name)
+        mark = self.table.reading.decimal or self._decimal_mark(name, cells)
+        if not (valid := cells.str.fullmatch(_NUMBER[mark])).all():
+            self._stray(name, ~valid, f"number with a decimal {mark}")
+        values = _to_floats(cells, mark)
+        if not (finite := values.abs() < 1e100).all():
+            self._stray(name, ~finite, "number of a usable size")
+        codes = pd.to_numeric(pd.Series(self._missing), errors="coerce").dropna()
+        return values[~values.isin(codes)]
+
+    def _decimal_mark(self, name: str, cells: pd.Series) -> str:
+        commas = cells.str.contains(",", regex=False).any()
+        if not commas and self.table.separator in ("", ","):
+            return "point"
+        point, comma = (cells.str.fullmatch(pattern) for pattern in _NUMBER.values())
+        if not (point | comma).all():
+            self._stray(name, ~(point | comma), "number")
+        if not point.all() and not comma.all():
+            odd, usual = sorted([~point, ~comma], key=lambda mask: mask.sum())
+            problem = f"has another decimal mark than line {usual.idxmax()}. Use one throughout."
+            self.refuse(name, odd, problem)
+        if point.all() != comma.all():
+            return "point" if point.all() else "comma"
+        if not (doubtful := cells.str.contains("[.,]")).any():
+            return "point"
+        # In a workbook the other columns are stored numbers, which say nothing about typed text.
+        if self.table.separator and len(self._marks_in_file) == 1:
+            return self._marks_in_file[0]
+        self.refuse(
+            name,
+            doubtful,
+            "could have a decimal mark or a thousands separator. "
+            "Set the option decimal to point or comma.",
+        )
+
+    @cached_property
+    def _marks_in_file(self) -> list[str]:
+        """The decimal marks that some numeric column of the file shows beyond doubt."""
+        marks = set()
+        for name in self.table.cells:
+            cells = self._measurements(name)
+            point, comma = (cells.str.fullmatch(pattern).all() for pattern in _NUMBER.values())
+            if point != comma:
+                marks.add("point" if point else "comma")
+        return list(marks)
+
+    def _dates(self, name: str) -> pd.Series:
+        cells = self._measurements(name)
+        if not (valid := cells.str.fullmatch(_DATE)).all():
+            self._stray(name, ~valid, "date")
+        short = ~cells.str.contains(r"^[^:]*\d{4}")
+        parts = cells[cells.str.fullmatch(_YEAR_LAST)].str.extract(f"^{_YEAR_LAST}$")
+        if len(parts):
+            day, month = parts[0], parts[1]
+            if self._date_order(name, day.astype(int), month.astype(int)) == "mdy":
+                day, month = month, day
+            if (impossible := month.astype(int) > 12).any():
+                self.refuse(
+                    name, impossible, "has no such month. Check it and the option date_order."
+                )
+            year = parts[2].map(lambda y: y if len(y) == 4 else ("19" if y > "68" else "20") + y)
+            cells = cells.mask(
+                cells.index.isin(parts.index), year + "-" + month + "-" + day + parts[3]
+            )
+        dates = pd.to_datetime(cells, format="mixed", utc=True, errors="coerce")
+        if dates.isna().any():
+            self._stray(name, dates.isna(), "date")
+        if (future := short & (dates > pd.Timestamp.now("UTC"))).any():
+            self.refuse(name, future, "does not give its century. Save years with four digits.")
+        return (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds() / 86_400
+
+    def _date_order(self, name: str, first: pd.Series, second: pd.Series) -> str:
+        if self.table.reading.date_order:
+            return self.table.reading.date_order
+        if (first > 12).any() or (second > 12).any() or (first == second).all():
+            return "dmy" if (first > 12).sum() >= (second > 12).sum() else "mdy"
+        self.refuse(
+            name,
+            first != second,
+            "could give the day or the month first. Set the option date_order to dmy or mdy.",
+        )
+
+
+def _to_floats(cells: pd.Series, mark: str) -> pd.Series:
+    separators = "[, ']" if mark == "point" else "[. ']"
+    if cells.str.contains(separators).any():
+        cells = cells.str.replace(separators, "", regex=True)
+    if mark == "comma":
+        cells = cells.str.replace(",", ".")
+    return cells.astype("float64[pyarrow]").astype(np.float64)
