@@ -1,0 +1,22 @@
+"""Concept credible models: lean on known concepts, and learn only the rest."""
+
+from ccm_lib.linear import (
+    CBMClassifier,
+    CBMRegressor,
+    EYEClassifier,
+    EYERegressor,
+    RESClassifier,
+    RESRegressor,
+)
+from ccm_lib.selection import EYEClassifierCV, EYERegressorCV
+
+__all__ = [
+    "CBMClassifier",
+    "CBMRegressor",
+    "EYEClassifier",
+    "EYEClassifierCV",
+    "EYERegressor",
+    "EYERegressorCV",
+    "RESClassifier",
+    "RESRegressor",
+]

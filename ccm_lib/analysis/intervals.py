@@ -1,0 +1,127 @@
+"""95% intervals: over test rows by the bootstrap, and over seeds or splits by Student's t."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+from sklearn.utils import check_consistent_length
+
+from ccm_lib.bootstrap import Statistic, auroc_statistic, mean_statistic, resample
+from ccm_lib.design import Array
+
+Metric = str | Callable[[Array, Array], float]
+
+
+class Interval(NamedTuple):
+    """An estimate with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+def bootstrap_interval(
+    metric: Metric,
+    y: ArrayLike,
+    prediction: ArrayLike,
+    *,
+    groups: ArrayLike | None = None,
+    n_resamples: int = 1000,
+    seed: int = 0,
+) -> Interval:
+    """A score with its percentile bootstrap interval.
+
+    Parameters
+    ----------
+    metric : "accuracy", "auroc" or callable of (y, prediction)
+        For ``"accuracy"`` the predictions are labels; for ``"auroc"``, scores of the greater class.
+    y, prediction : arrays with one entry a row
+    groups : array, optional
+        Rows with one label, such as a patient's, are resampled together.
+    n_resamples : int
+        Resamples on which the metric is NaN, such as AUROC with one class, are left out.
+    seed : int
+
+    Examples
+    --------
+    >>> bootstrap_interval("accuracy", [0, 1, 1, 0] * 100, [0, 1, 1, 1] * 100).value
+    0.75
+    """
+    return _percentiles(_statistic(metric, y, prediction), y, groups, n_resamples, seed)
+
+
+def paired_interval(
+    metric: Metric,
+    y: ArrayLike,
+    first: ArrayLike,
+    second: ArrayLike,
+    *,
+    groups: ArrayLike | None = None,
+    n_resamples: int = 1000,
+    seed: int = 0,
+) -> Interval:
+    """The score of ``first`` minus that of ``second``, both on the same resamples.
+
+    Methods err on many of the same rows, so this is usually far narrower than either's own
+    interval. The arguments are those of :func:`bootstrap_interval`.
+    """
+    one, other = _statistic(metric, y, first), _statistic(metric, y, second)
+    return _percentiles(lambda weights: one(weights) - other(weights), y, groups, n_resamples, seed)
+
+
+def mean_interval(values: ArrayLike) -> Interval:
+    """The mean of repeated runs with its t interval, whose ends are NaN for a single run."""
+    runs = np.asarray(values, dtype=float)
+    mean, half = runs.mean(), np.nan
+    if len(runs) > 1:
+        half = stats.t.ppf(0.975, len(runs) - 1) * runs.std(ddof=1) / np.sqrt(len(runs))
+    return Interval(float(mean), float(mean - half), float(mean + half))
+
+
+def summarise(frame: pd.DataFrame, by: str | list[str], value: str = "value") -> pd.DataFrame:
+    """The :func:`mean_interval` of a column within each group: ``by``, value, low and high."""
+    keys = [by] if isinstance(by, str) else list(by)
+    groups = frame.groupby(keys, sort=False, dropna=False)[value]
+    rows = [(*key, *mean_interval(values)) for key, values in groups]
+    return pd.DataFrame(rows, columns=[*keys, *Interval._fields])
+
+
+def _statistic(metric: Metric, y: ArrayLike, prediction: ArrayLike) -> Statistic:
+    truth, guess = np.asarray(y), np.asarray(prediction)
+    check_consistent_length(truth, guess)
+    if not len(truth):
+        raise ValueError("There are no rows to score.")
+    if callable(metric):
+
+        def score(weights: Array) -> Array:
+            picks = (np.repeat(np.arange(len(truth)), counts) for counts in weights.astype(int))
+            return np.array([metric(truth[rows], guess[rows]) for rows in picks])
+
+        return score
+    if metric not in ("accuracy", "auroc"):
+        raise ValueError(f"metric must be 'accuracy', 'auroc' or a callable, not {metric!r}.")
+    if truth.ndim != 1 or guess.ndim != 1 or pd.isna(truth).any() or pd.isna(guess).any():
+        raise ValueError(f"{metric} needs one label and one prediction a row, none missing.")
+    if metric == "accuracy":
+        return mean_statistic((truth == guess).astype(float))
+    classes, labels = np.unique(truth, return_inverse=True)
+    if len(classes) != 2:
+        raise ValueError(f"auroc needs two classes, and y has {len(classes)}.")
+    return auroc_statistic(labels, guess)
+
+
+def _percentiles(
+    statistic: Statistic, y: ArrayLike, groups: ArrayLike | None, n_resamples: int, seed: int
+) -> Interval:
+    check_consistent_length(y, groups)
+    if n_resamples < 2:
+        raise ValueError(f"n_resamples must be at least 2, not {n_resamples}.")
+    units = np.arange(len(np.asarray(y))) if groups is None else groups
+    (value,), draws = resample([statistic], units, n_resamples, np.random.default_rng(seed))
+    if not len(draws):
+        raise ValueError("The metric is undefined on every resample.")
+    low, high = np.quantile(draws, [0.025, 0.975])
+    return Interval(float(value), float(low), float(high))

@@ -1,0 +1,233 @@
+"""What every estimator shares: input checks, prediction, and weights by name."""
+
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, check_scalar
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ccm_lib.concepts import Concepts, concept_mask
+from ccm_lib.design import Array
+from ccm_lib.losses import Logistic, Loss, Multinomial, Squared
+from ccm_lib.penalties import Penalty, Ridge
+from ccm_lib.solver import Solution, Solver
+
+#: The ridge that a classifier adds at ``alpha=0``, so that separable classes have a finite fit.
+TINY_RIDGE = 1e-8
+#: The layout of a stored estimator's attributes.
+FORMAT_VERSION = 1
+
+_FLOATS = [np.float64, np.float32]
+
+
+def check_strength(name: str, value: float) -> None:
+    """Refuse a value that is not a finite, non-negative number."""
+    check_scalar(value, name, Real, min_val=0)
+    if not np.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value}.")
+
+
+@dataclass(repr=False, eq=False)
+class ConceptModel(BaseEstimator):
+    """A linear model of a table in which some columns are concepts."""
+
+    concepts: Concepts
+    _: KW_ONLY
+    standardize: bool = True
+    tol: float = 1e-6
+    max_iter: int = 200
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the table ``X`` and target ``y``, with an optional weight for each row."""
+        table, target, weight = self._validate(X, y, sample_weight)
+        self._store(self._fit(*self._rows(table, target, weight)))
+        return self
+
+    def weights(self) -> pd.DataFrame:
+        """The fitted weights by column name, in the columns' own units, with concepts marked.
+
+        Returns
+        -------
+        DataFrame
+            ``concept``, then ``weight`` or, for over two classes, one ``weight <class>`` each.
+        """
+        check_is_fitted(self)
+        coef = np.atleast_2d(self.coef_)
+        labels = [f"weight {c}" for c in self.classes_] if len(coef) > 1 else ["weight"]
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(coef.shape[1])])
+        table = pd.DataFrame(coef.T, pd.Index(names, name="column"), labels)
+        table.insert(0, "concept", self.concept_mask_)
+        return table
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (version := state.pop("_format_version", None)) != FORMAT_VERSION:
+            raise ValueError(
+                f"This model was stored in format {version}, and this release of ccm-lib reads "
+                f"format {FORMAT_VERSION}. Upgrade ccm-lib to open it."
+            )
+        super().__setstate__(state)
+
+    def _validate(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+        check_strength("tol", self.tol)
+        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
+        check_scalar(self.standardize, "standardize", (bool, np.bool_))
+        numeric = isinstance(self, RegressorMixin)
+        table, y = validate_data(self, X, y, dtype=_FLOATS, y_numeric=numeric)
+        weight = np.ones(len(y))
+        if sample_weight is not None:
+            weight = check_array(
+                sample_weight,
+                ensure_2d=False,
+                dtype=np.float64,
+                ensure_non_negative=True,
+                input_name="sample_weight",
+            )
+            if weight.ndim != 1:
+                raise ValueError(f"sample_weight must be 1-D, not of shape {weight.shape}.")
+            check_consistent_length(y, weight)
+            if not weight.any():
+                raise ValueError("Every sample_weight is zero; at least one must be positive.")
+        y, weight = self._encode(y, weight)
+        names = getattr(self, "feature_names_in_", None)
+        self.concept_mask_ = concept_mask(self.concepts, X, table.shape[1], names)
+        return table, y, weight
+
+    def _rows(self, X: Array, y: Array, weight: Array) -> tuple[Array, Loss]:
+        """The rows that count, and their loss."""
+        if not weight.all():
+            X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
+        return X, self._loss(y, weight)
+
+    def _solve(
+        self,
+        X: Array,
+        loss: Loss,
+        penalty: Penalty,
+        alpha: float,
+        *,
+        columns: Array | None = None,
+        offset: Array | None = None,
+    ) -> Solution:
+        """Fit on ``columns`` (a mask), giving the others zero weight."""
+        coef = np.zeros((loss.n_outputs, X.shape[1]))
+        used = slice(None) if columns is None or columns.all() else columns
+        start = None
+        if getattr(self, "warm_start", False) and hasattr(self, "coef_"):
+            previous = np.atleast_2d(self.coef_)
+            start = previous[:, used] if previous.shape == coef.shape else None
+        solver = Solver(
+            X[:, used],
+            loss,
+            penalty if alpha else Ridge(),
+            standardize=self.standardize,
+            offset=offset,
+            start=start,
+        )
+        if alpha == 0 and isinstance(loss, Squared):
+            solution = solver.least_squares()
+        else:
+            solution = solver.solve(alpha or TINY_RIDGE, tol=self.tol, max_iter=self.max_iter)
+        coef[:, used] = solution.coef
+        return solution._replace(coef=coef, gap=solution.gap if alpha else np.nan)
+
+    def _store(self, solution: Solution) -> None:
+        self.coef_, self.intercept_ = self._shape(solution.coef), self._shape(solution.intercept)
+        # Checking the starting point counts as an iteration, as it does in scikit-learn.
+        self.dual_gap_, self.n_iter_ = solution.gap, max(solution.n_iter, 1)
+
+    def _scores(self, X: ArrayLike) -> Array:
+        check_is_fitted(self, "coef_")
+        return validate_data(self, X, dtype=_FLOATS, reset=False) @ self.coef_.T + self.intercept_
+
+    def _fit(self, X: Array, loss: Loss) -> Solution:
+        raise NotImplementedError
+
+    def _encode(self, y: Array, weight: Array) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    def _loss(self, y: Array, weight: Array) -> Loss:
+        raise NotImplementedError
+
+    def _shape(self, by_output: Array) -> Any:
+        """Drop the axis of outputs where scikit-learn does."""
+        return by_output
+
+
+@dataclass(repr=False, eq=False)
+class Regressor(RegressorMixin, ConceptModel):
+    """Squared loss."""
+
+    def predict(self, X: ArrayLike) -> Array:
+        """The predicted value of each row."""
+        return self._scores(X)
+
+    def _encode(self, y: Array, weight: Array) -> tuple[Array, Array]:
+        return y.astype(float), weight
+
+    def _loss(self, y: Array, weight: Array) -> Loss:
+        return Squared(y, weight)
+
+    def _shape(self, by_output: Array) -> Any:
+        return by_output[0]
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Classifier(ClassifierMixin, ConceptModel):
+    """Logistic loss for two classes, multinomial for more."""
+
+    class_weight: dict[Any, float] | str | None = None
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Logits: of the second class if there are two, otherwise one column a class."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: ArrayLike) -> Array:
+        """The likeliest class of each row."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Each class's probability, in the order of ``classes_``."""
+        scores = self.decision_function(X)
+        return expit(np.outer(scores, [-1, 1])) if scores.ndim == 1 else softmax(scores, axis=1)
+
+    def predict_log_proba(self, X: ArrayLike) -> Array:
+        """The logarithm of :meth:`predict_proba`, finite even where that rounds to zero."""
+        scores = self.decision_function(X)
+        return log_expit(np.outer(scores, [-1, 1])) if scores.ndim == 1 else log_softmax(scores, 1)
+
+    def _encode(self, y: Array, weight: Array) -> tuple[Array, Array]:
+        check_classification_targets(y)
+        if self.class_weight is not None:
+            kept = weight > 0
+            classes, labels = np.unique(y[kept], return_inverse=True)
+            by_class = compute_class_weight(
+                self.class_weight, classes=classes, y=y[kept], sample_weight=weight[kept]
+            )
+            if not (np.isfinite(by_class) & (by_class >= 0)).all():
+                raise ValueError(f"class_weight must be non-negative, not {self.class_weight}.")
+            weight = weight.copy()
+            weight[kept] *= by_class[labels]
+        self.classes_ = np.unique(y[weight > 0])
+        if len(self.classes_) < 2:
+            raise ValueError(
+                "This solver needs samples of at least 2 classes in the data, but the data "
+                f"contains only one class with any weight: {self.classes_.tolist()}."
+            )
+        return np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1), weight
+
+    def _loss(self, y: Array, weight: Array) -> Loss:
+        n_classes = len(self.classes_)
+        return Logistic(y, weight) if n_classes == 2 else Multinomial(y, weight, n_classes)

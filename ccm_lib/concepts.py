@@ -1,0 +1,69 @@
+"""Turn the ``concepts`` argument into a mask over the columns."""
+
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ccm_lib.design import Array
+
+Concepts = str | int | Iterable[Any] | Callable[[Any], Any]
+
+
+def concept_mask(concepts: Concepts, X: Any, n_columns: int, names: Array | None) -> Array:
+    """Resolve names, positions, a boolean mask, or a callable of ``X`` that returns one of them."""
+    chosen = concepts(X) if callable(concepts) else concepts
+    if isinstance(chosen, str | Integral):
+        chosen = [chosen]
+    if not isinstance(chosen, Iterable):
+        raise TypeError(
+            f"concepts must be column names, positions, a mask or a callable, not {chosen!r}. "
+            "For no concepts, pass []."
+        )
+    labelled = isinstance(chosen, pd.Series) and names is not None
+    if labelled and set(chosen.index) == set(names):  # type: ignore[attr-defined, arg-type]
+        chosen = chosen.loc[names]  # type: ignore[attr-defined]
+    items = list(chosen)
+
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_columns:
+            raise ValueError(
+                f"concepts is a mask of length {len(items)}, but X has {n_columns} columns."
+            )
+        return np.array(items)
+    mask = np.zeros(n_columns, dtype=bool)
+    for item in items:
+        position = _position(item, n_columns, names)
+        if mask[position]:
+            raise ValueError(f"concepts repeats the column '{item}'.")
+        mask[position] = True
+    return mask
+
+
+def _position(item: object, n_columns: int, names: Array | None) -> int:
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        if not -n_columns <= item < n_columns:
+            raise ValueError(
+                f"concepts has position {item}, out of range for X with {n_columns} feature(s)."
+            )
+        return int(item)
+    if not isinstance(item, str):
+        raise TypeError(f"concepts holds {item!r}, which is neither a column name nor a position.")
+    pipeline = (
+        'In a Pipeline, keep the names with set_output(transform="pandas") and, on a '
+        "ColumnTransformer, verbose_feature_names_out=False."
+    )
+    if names is None:
+        raise ValueError(f"concepts names '{item}', but X has no column names. {pipeline}")
+    known = names.tolist()
+    if item in known:
+        return known.index(item)
+    folded = {name.casefold(): name for name in known}
+    close = get_close_matches(item.casefold(), folded, n=1)
+    hint = f" Did you mean '{folded[close[0]]}'?" if close else ""
+    if any(name.endswith(f"__{item}") for name in known):
+        hint += f" {pipeline}"
+    raise ValueError(f"concepts names '{item}', which is not a column of X.{hint}")

@@ -1,0 +1,106 @@
+"""Squared, logistic and multinomial loss, with what the solver needs of each.
+
+Scores have shape (rows, outputs). A *residual* is the derivative of one row's loss in its scores.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.special import xlogy
+
+from ccm_lib.design import Array
+
+
+class Loss(ABC):
+    """The weighted mean of a loss over rows. ``weight`` is rescaled to sum to 1."""
+
+    def __init__(self, y: Array, weight: Array | None = None, n_outputs: int = 1) -> None:
+        self.y = y
+        self.weight = np.full(len(y), 1 / len(y)) if weight is None else weight / weight.sum()
+        self.n_outputs = n_outputs
+
+    @abstractmethod
+    def evaluate(self, scores: Array) -> tuple[Array, Array]:
+        """Each row's loss and residual."""
+
+    @abstractmethod
+    def curvature(self, residual: Array) -> tuple[Array, Array | None]:
+        """``(d, v)`` such that row i's weighted Hessian is ``diag(d[i]) - outer(v[i], v[i])``."""
+
+    @abstractmethod
+    def slack(self, losses: Array, scale: float) -> float:
+        """The loss's share of the duality gap, when the dual point is ``scale`` * residual."""
+
+    @abstractmethod
+    def null_intercept(self) -> Array:
+        """The intercept of the model with no columns."""
+
+
+class Squared(Loss):
+    """Half the squared error."""
+
+    def evaluate(self, scores: Array) -> tuple[Array, Array]:
+        residual = scores - self.y[:, None]
+        return 0.5 * residual[:, 0] ** 2, residual
+
+    def curvature(self, residual: Array) -> tuple[Array, None]:
+        return self.weight[:, None], None
+
+    def slack(self, losses: Array, scale: float) -> float:
+        return (1 - scale) ** 2 * float(self.weight @ losses)
+
+    def null_intercept(self) -> Array:
+        return np.array([self.y[0] + self.weight @ (self.y - self.y[0])], dtype=float)
+
+
+class _LogLoss(Loss):
+    def slack(self, losses: Array, scale: float) -> float:
+        # The divergence from the fitted probabilities of those with every error scaled down.
+        error = -scale * np.expm1(-losses)
+        rows = xlogy(error, scale) + xlogy(1 - error, 1 - error) + (1 - error) * losses
+        return float(self.weight @ rows)
+
+    def _log_prior(self, n_classes: int) -> Array:
+        # A class can be absent from a fold.
+        return np.log(np.bincount(self.y, self.weight, n_classes).clip(1e-12))
+
+
+class Logistic(_LogLoss):
+    """Log loss of one score a row, for labels 0 and 1."""
+
+    def evaluate(self, scores: Array) -> tuple[Array, Array]:
+        sign = 1.0 - 2.0 * self.y
+        wrongness = sign * scores[:, 0]
+        losses = np.maximum(wrongness, 0) + np.log1p(np.exp(-np.abs(wrongness)))
+        return losses, (-sign * np.expm1(-losses))[:, None]
+
+    def curvature(self, residual: Array) -> tuple[Array, None]:
+        error = np.abs(residual)
+        return self.weight[:, None] * error * (1 - error), None
+
+    def null_intercept(self) -> Array:
+        return np.diff(self._log_prior(2))
+
+
+class Multinomial(_LogLoss):
+    """Log loss of one score a class, for labels 0 to ``n_outputs - 1``."""
+
+    def evaluate(self, scores: Array) -> tuple[Array, Array]:
+        truth = np.arange(len(scores)), self.y
+        residual = scores - scores.max(axis=1, keepdims=True)
+        losses = -residual[truth]
+        total = np.exp(residual, out=residual).sum(axis=1)
+        residual /= total[:, None]
+        residual[truth] -= 1
+        return losses + np.log(total), residual
+
+    def curvature(self, residual: Array) -> tuple[Array, Array]:
+        probability = residual.copy()
+        probability[np.arange(len(residual)), self.y] += 1
+        # Smaller values change nothing, and their products are slow subnormals in float32.
+        probability[probability < 1e-14] = 0
+        return self.weight[:, None] * probability, np.sqrt(self.weight)[:, None] * probability
+
+    def null_intercept(self) -> Array:
+        prior = self._log_prior(self.n_outputs)
+        return prior - prior.mean()

@@ -1,0 +1,136 @@
+"""Each penalty's value, proximal step and dual.
+
+Weights have shape (outputs, columns), as ``coef_`` has. A new penalty needs only those three
+methods; for a norm, subclass :class:`Norm` and give the dual norm.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse.linalg import LinearOperator, cg
+
+from ccm_lib.descent import eye_prox, minimise_eye
+from ccm_lib.design import Array, Design
+from ccm_lib.quadratic import Quadratic, accelerate
+
+
+class Penalty(ABC):
+    """A convex penalty ``J`` on the weights."""
+
+    @abstractmethod
+    def value(self, weights: Array) -> float:
+        """``J(weights)``."""
+
+    @abstractmethod
+    def prox(self, values: Array, step: float) -> Array:
+        """The ``w`` that minimises ``½‖w − values‖² + step·J(w)``."""
+
+    @abstractmethod
+    def dual(self, gradient: Array, alpha: float) -> tuple[float, float]:
+        """A ``scale`` in [0, 1], and the finite conjugate of ``alpha·J`` at ``−scale·gradient``."""
+
+    def restrict(self, columns: Array) -> Self | None:
+        """This penalty on some columns, the rest being zero; None to always work on them all."""
+        return None
+
+    def redundant(self, design: Design) -> Array:
+        """Mask of the columns whose weight is provably zero at every strength."""
+        return design.constant
+
+    def minimise(
+        self, model: Quadratic, gradient: Array, start: Array, alpha: float, tol: float
+    ) -> Array:
+        """Minimise ``model`` plus ``alpha·J``. Override it only to be faster."""
+        return accelerate(model, gradient, start, lambda v, size: self.prox(v, size * alpha))
+
+
+class Norm(Penalty):
+    """A penalty that is a norm, so that a strong enough one sets every weight to zero."""
+
+    @abstractmethod
+    def dual_norm(self, gradient: Array) -> float:
+        """The largest ``⟨gradient, w⟩`` over ``J(w) ≤ 1``."""
+
+    def dual(self, gradient: Array, alpha: float) -> tuple[float, float]:
+        return alpha / max(self.dual_norm(gradient), alpha), 0.0
+
+
+class EYE(Norm):
+    """``‖θx‖₁ + √(‖θx‖₁² + ‖θc‖₂²)``, summed over outputs.
+
+    Parameters
+    ----------
+    concepts : boolean array of shape (columns,)
+        True for the columns whose weights are θc.
+
+    Examples
+    --------
+    >>> EYE([True, False]).value(np.array([4.0, -3.0]))
+    8.0
+    """
+
+    def __init__(self, concepts: ArrayLike) -> None:
+        self.concepts = np.array(concepts)
+        if self.concepts.dtype != bool:
+            raise TypeError("EYE takes a boolean mask of the concept columns, not positions.")
+
+    def value(self, weights: Array) -> float:
+        others = np.abs(weights) @ ~self.concepts
+        return float(np.sum(others + np.sqrt(others**2 + weights**2 @ self.concepts)))
+
+    def prox(self, values: Array, step: float) -> Array:
+        rows = np.ascontiguousarray(values, dtype=float).reshape(-1, len(self.concepts))
+        return eye_prox(rows, self.concepts, float(step)).reshape(values.shape) if step else values
+
+    def dual_norm(self, gradient: Array) -> float:
+        q = np.sqrt(gradient**2 @ self.concepts)
+        # (p² + q²) / 2p equals q at p = q, so raising p to q covers both cases.
+        p = np.maximum(np.max(np.abs(gradient) * ~self.concepts, axis=-1), q)
+        return float(np.max((p**2 + q**2) / np.maximum(2 * p, 1e-300)))
+
+    def restrict(self, columns: Array) -> Self:
+        return type(self)(self.concepts[columns])
+
+    def redundant(self, design: Design) -> Array:
+        # Moving weight from a copy to its concept keeps the loss and lowers the penalty. The two
+        # can tie to first order, though, so descent alone would leave a trace on the copy.
+        return design.constant | design.copies_of(self.concepts)
+
+    def minimise(
+        self, model: Quadratic, gradient: Array, start: Array, alpha: float, tol: float
+    ) -> Array:
+        if model.small:
+            return minimise_eye(model.matrix, gradient, start, self.concepts, alpha, tol)
+        return super().minimise(model, gradient, start, alpha, tol)
+
+
+class Ridge(Penalty):
+    """``½‖w‖²``."""
+
+    def value(self, weights: Array) -> float:
+        return float(np.vdot(weights, weights)) / 2
+
+    def prox(self, values: Array, step: float) -> Array:
+        return values / (1 + step)
+
+    def dual(self, gradient: Array, alpha: float) -> tuple[float, float]:
+        return 1.0, self.value(gradient) / alpha
+
+    def minimise(
+        self, model: Quadratic, gradient: Array, start: Array, alpha: float, tol: float
+    ) -> Array:
+        slope = (gradient + alpha * start).ravel()
+        if model.small:
+            # The second term keeps the system regular when alpha is below rounding error.
+            diagonal = alpha + 1e-14 * model.matrix.diagonal()
+            step = np.linalg.solve(model.matrix + np.diag(diagonal), slope)
+        else:
+            operator = LinearOperator(
+                (start.size, start.size),
+                lambda v: model.dot(v.reshape(start.shape)).ravel() + alpha * v,
+                dtype=float,
+            )
+            step, _ = cg(operator, slope, rtol=0.1, maxiter=500)
+        return start - step.reshape(start.shape)

@@ -1,0 +1,216 @@
+"""Minimise a loss plus a penalty, and certify the answer by its duality gap.
+
+Each iteration is a proximal Newton step: take the columns in use and those most eager to enter,
+minimise the loss's quadratic model plus the penalty on them, and search along the result.
+"""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ccm_lib.design import Array, Design
+from ccm_lib.losses import Loss, Squared
+from ccm_lib.penalties import Norm, Penalty
+from ccm_lib.quadratic import Quadratic, invert_intercept_curvature
+
+
+class Solution(NamedTuple):
+    """A fitted model in the units of ``X``; ``gap`` bounds how far its objective is from best."""
+
+    coef: Array
+    intercept: Array
+    gap: float
+    n_iter: int
+
+
+class Solver:
+    """One problem, solved at any strength; each call starts from the last one's answer.
+
+    The objective is ``loss(X @ coef.T + intercept + offset) + alpha * penalty(weights)``, where
+    ``weights`` are those of the standardised columns.
+
+    Parameters
+    ----------
+    X : array of shape (rows, columns)
+    loss : Loss
+        Holds the target and the rows' weights.
+    penalty : Penalty
+    standardize : bool
+        If false, the penalty applies to ``coef`` itself.
+    offset : array of shape (rows, outputs), optional
+        Fixed scores to add, such as those of a frozen model.
+    start : array of shape (outputs, columns), optional
+        A ``coef`` to start from.
+
+    Examples
+    --------
+    >>> from ccm_lib.penalties import EYE
+    >>> X = np.array([[-1.0, 1.0], [1.0, 1.0], [-1.0, -1.0], [1.0, -1.0]])
+    >>> solver = Solver(X, Squared(X[:, 0]), EYE([True, False]))
+    >>> [solver.solve(alpha).coef.round(3).tolist() for alpha in (solver.alpha_max(), 0.25)]
+    [[[0.0, 0.0]], [[0.75, 0.0]]]
+    """
+
+    def __init__(
+        self,
+        X: Array,
+        loss: Loss,
+        penalty: Penalty,
+        *,
+        standardize: bool = True,
+        offset: Array | None = None,
+        start: Array | None = None,
+    ) -> None:
+        self.design = Design(X, loss.weight, standardize)
+        self.loss, self.penalty = loss, penalty
+        self.redundant = penalty.redundant(self.design)
+        self.intercept = loss.null_intercept()
+        null_scores = np.tile(self.intercept, (len(X), 1))
+        self.null_loss = float(loss.weight @ loss.evaluate(null_scores)[0])
+        if offset is not None:
+            self.intercept = np.zeros(loss.n_outputs)
+        self._offset = np.zeros((1, 1)) if offset is None else offset
+        self._shift = np.zeros(1)
+        if isinstance(loss, Squared):
+            self._condense()
+
+        self.weights = np.zeros((loss.n_outputs, X.shape[1]))
+        self._restart()
+        self._null_gradient = self.gradient
+        if start is not None:
+            self.weights = start * self.design.scale * ~self.redundant
+            self._restart()
+
+    def _condense(self) -> None:
+        """Centre a least-squares problem; swap a tall one for few rows with the same moments."""
+        weight, (n, p) = self.loss.weight, self.design.X.shape
+        y = self.loss.y - self._offset[:, 0]
+        self._shift = Squared(y, weight).null_intercept()
+        self.loss = Squared(y - self._shift, weight)
+        self._offset, self.intercept = np.zeros((1, 1)), np.zeros(1)
+        if n < 10 * p or p > 1000:
+            return
+        moments = np.zeros((p + 1, p + 1))
+        for rows, block in self.design.blocks():
+            both = np.column_stack([block, self.loss.y[rows]])
+            both *= np.sqrt(weight[rows, None])
+            moments += both.T @ both
+        spread = np.sqrt(moments.diagonal())
+        units = np.where(spread > 0, spread, 1)
+        values, vectors = np.linalg.eigh(moments / np.outer(units, units))
+        half = np.sqrt((p + 1) * values.clip(0))[:, None] * vectors.T * spread
+        table = np.concatenate([half, -half])
+        self.loss = Squared(table[:, -1])
+        self.design.X = table[:, :-1].copy()
+
+    def _restart(self) -> None:
+        scores = self.design.scores(self.weights) + self.intercept + self._offset
+        self._settle(scores, *self.loss.evaluate(scores))
+
+    def _settle(self, scores: Array, losses: Array, residual: Array) -> None:
+        """Move to ``scores`` and optimise the intercept, without which the gap is no bound."""
+        weight = self.loss.weight
+        for _ in range(50):
+            self.curvature = self.loss.curvature(residual)
+            pull = weight @ residual
+            step = -invert_intercept_curvature(self.curvature) @ pull
+            if -pull @ step <= 1e-20 * self.null_loss:
+                break
+            if not isinstance(self.loss, Squared):
+                step /= max(np.abs(step).max() / 5, 1)
+            for _ in range(30):
+                new_losses, new_residual = self.loss.evaluate(scores + step)
+                if weight @ new_losses <= weight @ losses + 1e-15 * self.null_loss:
+                    break
+                step /= 2
+            scores, losses, residual = scores + step, new_losses, new_residual
+            self.intercept = self.intercept + step
+        self.scores, self.losses = scores, losses
+        self.gradient = self.design.correlate(weight[:, None] * residual)
+
+    def alpha_max(self) -> float:
+        """The weakest penalty at which every weight is zero."""
+        if not isinstance(self.penalty, Norm):
+            raise TypeError("Only a norm sets every weight to zero.")
+        return self.penalty.dual_norm(self._null_gradient)
+
+    def gap(self, alpha: float) -> float:
+        """An upper bound on the current objective minus the least possible."""
+        scale, conjugate = self.penalty.dual(self.gradient, alpha)
+        fit = scale * float(np.vdot(self.gradient, self.weights))
+        penalty = alpha * self.penalty.value(self.weights) + conjugate + fit
+        return max(self.loss.slack(self.losses, scale) + penalty, 0.0)
+
+    def solve(self, alpha: float, *, tol: float = 1e-6, max_iter: int = 200) -> Solution:
+        """Iterate until the gap is at most ``tol`` times the intercept-only model's loss."""
+        if not 0 < alpha < np.inf:
+            raise ValueError(f"alpha must be positive and finite, not {alpha}.")
+        goal, n_iter = tol * self.null_loss, 0
+        while (gap := self.gap(alpha)) > goal:
+            # How far optimality conditions may be off for the gap to close.
+            slack = min(goal / (np.abs(self.weights).sum() + 1e-300), alpha * np.sqrt(tol))
+            if n_iter == max_iter or not self._step(float(alpha), 0.1 * slack):
+                advice = "max_iter" if n_iter == max_iter else "tol, since rounding limits it"
+                warnings.warn(
+                    f"After {n_iter} iterations at alpha={alpha:.3g} the duality gap is "
+                    f"{gap:.3g}, above the {goal:.3g} that tol asks for. Raise {advice}.",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
+                break
+            n_iter += 1
+        coef, intercept = self.design.to_user_units(self.weights, self.intercept + self._shift)
+        return Solution(coef, intercept, gap, n_iter)
+
+    def least_squares(self) -> Solution:
+        """With squared loss and no penalty, the solution whose weights have the least norm."""
+        root = np.sqrt(self.loss.weight)
+        # A condensed table holds each direction to about the square root of rounding error.
+        weights = np.linalg.lstsq(self.design.X * root[:, None], self.loss.y * root, 1e-7)[0]
+        return Solution(*self.design.to_user_units(weights[None], self._shift), np.nan, 1)
+
+    def _working_set(self, alpha: float) -> tuple[Array, Penalty]:
+        """The columns in use, and those that a short proximal gradient step would bring in."""
+        used = self.weights.any(axis=0)
+        if self.penalty.restrict(np.flatnonzero(used)) is None:
+            return np.arange(len(used)), self.penalty
+        trial = self.penalty.prox(
+            self.weights - 1e-3 * self.gradient * ~self.redundant, 1e-3 * alpha
+        )
+        eagerness = np.abs(trial).max(axis=0)
+        entering = np.flatnonzero((eagerness > 0) & ~used)
+        used[entering[np.argsort(-eagerness[entering])[: max(50, used.sum())]]] = True
+        columns = np.flatnonzero(used)
+        return columns, self.penalty.restrict(columns) or self.penalty
+
+    def _step(self, alpha: float, tol: float) -> bool:
+        """Take one proximal Newton step; false if none goes down."""
+        columns, penalty = self._working_set(alpha)
+        if not len(columns):
+            return False
+        model = Quadratic(self.design, columns, self.curvature)
+        gradient, start = self.gradient.take(columns, axis=1), self.weights.take(columns, axis=1)
+        end = penalty.minimise(model, gradient, start, alpha, tol)
+        if np.array_equal(end, start):
+            return False
+        step = np.zeros_like(self.weights)
+        step[:, columns] = end - start
+        change = self.design.scores(step)
+        intercept_step = model.intercept_step(change)
+        change += intercept_step
+
+        before = alpha * penalty.value(start)
+        promise = np.vdot(gradient, end - start) + alpha * penalty.value(end) - before
+        objective = self.loss.weight @ self.losses + before
+        for length in 0.5 ** np.arange(60):
+            scores, weights = self.scores + length * change, start + length * (end - start)
+            losses, residual = self.loss.evaluate(scores)
+            fall = self.loss.weight @ losses + alpha * penalty.value(weights) - objective
+            if fall <= 1e-4 * length * promise + 1e-15 * self.null_loss:
+                self.weights[:, columns] = weights
+                self.intercept = self.intercept + length * intercept_step
+                self._settle(scores, losses, residual)
+                return True
+        return False
