@@ -89,6 +89,7 @@ class Cohort:
     subgroup: str | None
     image_column: str | None
     images: Path | None
+    missing: list[str]
     identifiers: list[str] = field(default_factory=list)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -155,6 +156,8 @@ def prepare_cohort(table: Table, roles: Roles, images: Path | None = None) -> Co
 
     ``images`` is the folder of the files that ``roles.image_column`` names.
     """
+    if not roles.target:
+        raise TableError("Name the outcome column in the option target.")
     if images and not roles.image_column:
         raise TableError("Name the column of image files in the option image_column.")
     values = Values(table)
@@ -180,7 +183,17 @@ def prepare_cohort(table: Table, roles: Roles, images: Path | None = None) -> Co
             "Use a column that puts them in bands."
         )
     outcome = Target.infer(values, target, roles.task, roles.event)
-    cohort = Cohort(outcome, {}, concepts, suspects, group, subgroup, image_column, images)
+    cohort = Cohort(
+        outcome,
+        {},
+        concepts,
+        suspects,
+        group,
+        subgroup,
+        image_column,
+        images,
+        list(table.reading.missing),
+    )
     forced = dict.fromkeys(several("categorical"), "category")
     forced |= dict.fromkeys(several("numeric"), "number")
     others = {target, group, *drop}
@@ -192,8 +205,6 @@ def prepare_cohort(table: Table, roles: Roles, images: Path | None = None) -> Co
             columns[name] = column
     if image_column:
         columns[image_column] = locate_images(values, image_column, images)
-    elif not set(columns) - set(concepts):
-        raise TableError("Every usable column is a concept, so there is nothing to audit.")
     cohort.rows, cohort._patients = cohort._rows(values, pd.DataFrame(columns))
     if (count := len(cohort.rows)) < MIN_ROWS:
         raise TableError(f"{table.name} has {count} rows with an outcome; it needs {MIN_ROWS}.")

@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -64,6 +65,21 @@ class Reading:
             raise TableError(f"The option decimal is point or comma, not {self.decimal!r}.")
         if self.date_order not in (None, "dmy", "mdy"):
             raise TableError(f"The option date_order is dmy or mdy, not {self.date_order!r}.")
+
+    def for_another_file(self, changes: Iterable[str] = ()) -> "Reading":
+        """These options without the sheet and lines, then changes such as ``"sheet=2024"``."""
+        options: dict[str, Any] = vars(self) | {"sheet": None, "skip_lines": ()}
+        for change in changes:
+            name, _, value = map(str.strip, change.partition("="))
+            if name not in options or not value or (name == "skip_lines" and not value.isdecimal()):
+                raise TableError(
+                    f"{change!r} in test_reading is not NAME=VALUE for one of {', '.join(options)}."
+                )
+            if name in ("skip_lines", "missing"):
+                options[name] = [*options[name], int(value) if name == "skip_lines" else value]
+            else:
+                options[name] = value
+        return Reading(**options)
 
 
 @dataclass
