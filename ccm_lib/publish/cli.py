@@ -12,9 +12,11 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from ccm_lib.datasets.locations import in_checkout, project_dir
+from ccm_lib.publish.check import integers, names
 from ccm_lib.publish.errors import ChapterError, UsageError
 from ccm_lib.publish.parameters import convert_all
-from ccm_lib.publish.project import Chapter, Project
+from ccm_lib.publish.project import SOURCES, Chapter, Project
+from ccm_lib.publish.records import list_records
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -133,3 +135,147 @@ def run(
             typer.echo(f"Recorded in {folder}")
         if check:
             typer.echo(running.check_record(project, out))
+
+
+@app.command()
+def build(
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The site's folder. [default: _build/html]")
+    ] = None,
+    recompute: Annotated[
+        bool, typer.Option("--recompute", help="Rerun each recorded chapter whose data is present.")
+    ] = False,
+    jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Chapters at a time.")] = 2,
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="After a failure, try the other chapters too.")
+    ] = False,
+) -> None:
+    """Execute the chapters and write the site."""
+    with _plain_errors():
+        _require("book", "papermill", "jupyter_book")
+        from ccm_lib.publish.build import build_book
+
+        project = Project.find()
+        out = out or project.workspace / "_build" / "html"
+        build_book(project, out, recompute=recompute, jobs=jobs, keep_going=keep_going)
+        typer.echo(f"The book is at {out.resolve() / 'index.html'}")
+
+
+@app.command(cls=_PairCommand)
+def sweep(
+    chapter: Annotated[str, typer.Argument(metavar="CHAPTER", help="See ccm list.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Output folder.")],
+    over: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME V1,V2,...", help="A parameter to vary; repeat it for a grid."),
+    ] = None,
+    parameter: Pairs = None,
+    jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs at a time.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+) -> None:
+    """Run a chapter over a grid. Leaves one table and one figure."""
+    with _plain_errors():
+        project = Project.find()
+        source = project.chapter(chapter)
+        _require("book", "papermill", "jupyter_book")
+        if scheduler:
+            _require("dask", "distributed")
+        from ccm_lib.publish.sweep import make_grid, sweep_chapter
+
+        grid = make_grid(source, _pairs(over), _pairs(parameter))
+        swept = [name for name, _ in _pairs(over)]
+        failed = sweep_chapter(
+            project, source, grid, swept, out, jobs=jobs, scheduler=scheduler, report=typer.echo
+        )
+        typer.echo(f"Wrote {out / 'results.csv'} and {out / 'sweep.png'}")
+        if failed:
+            raise ChapterError(
+                f"{failed} of {len(grid)} runs failed: see {out / 'failures.csv'}. "
+                "The same command retries only those."
+            )
+
+
+@app.command("list")
+def list_chapters() -> None:
+    """Show the chapters, and their recorded runs."""
+    with _plain_errors():
+        project = Project.find()
+        for name, chapter in project.chapters().items():
+            recorded = ", ".join(folder.name for folder in list_records(project.results, name))
+            typer.echo(
+                f"{name:<12} {chapter.title}" + (f"  [recorded: {recorded}]" if recorded else "")
+            )
+
+
+@app.command()
+def copy(folder: Annotated[Path, typer.Argument(metavar="DIR", help="New or empty.")]) -> None:
+    """Make an editable copy of the chapters."""
+    with _plain_errors():
+        project = Project.find()
+        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            raise UsageError(f"{folder} is not empty. Choose a new folder.")
+        if any(folder.resolve().is_relative_to(project.root / name) for name in SOURCES):
+            raise UsageError(f"{folder} is among the files to be copied. Choose another folder.")
+        project.copy_to(folder)
+        typer.echo(f"Copied to {folder}. There, ccm build and ccm run use the chapters in book/.")
+
+
+@app.command()
+def fetch(
+    dataset: Annotated[
+        str, typer.Argument(metavar="DATASET", help="physionet2012, cub, nih or mimic.")
+    ],
+) -> None:
+    """Download a data set, or say where to put one that needs a login."""
+    with _plain_errors():
+        _require("book", "pooch", "tqdm")
+        from ccm_lib.datasets import download
+
+        typer.echo(f"{dataset} is in {download.fetch(dataset)}")
+
+
+@app.command()
+def predict(
+    report_dir: Annotated[
+        Path, typer.Argument(metavar="REPORT_DIR", help="What ccm run own_data left.")
+    ],
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="The new rows.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The CSV file to write.")],
+    images: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The new images, for an audit of images.")
+    ] = None,
+    method: Annotated[str, typer.Option(metavar="NAME", help="The model to apply.")] = "CCM EYE",
+    encoding: Annotated[
+        str, typer.Option(metavar="NAME", help="The text encoding, such as cp1252.")
+    ] = "utf-8-sig",
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.")] = None,
+    skip_lines: Annotated[str, typer.Option(metavar="1,2", help="Lines to leave out.")] = "",
+    decimal: Annotated[
+        str | None, typer.Option(metavar="point|comma", help="The decimal mark.")
+    ] = None,
+    date_order: Annotated[
+        str | None, typer.Option(metavar="dmy|mdy", help="How to read 01/02/2020.")
+    ] = None,
+    missing: Annotated[str, typer.Option(metavar="A,B", help="More words for no value.")] = "",
+) -> None:
+    """Apply the pipeline of an audit to new rows."""
+    with _plain_errors():
+        _require("book", "skops")
+        from ccm_lib.audit.predict import predict_file
+
+        notes = predict_file(
+            report_dir,
+            table,
+            out,
+            images,
+            method=method,
+            encoding=encoding,
+            sheet=sheet,
+            skip_lines=integers("--skip-lines", skip_lines, low=1) if skip_lines else (),
+            decimal=decimal,
+            date_order=date_order,
+            missing=names("--missing", missing),
+        )
+        typer.echo("\n".join([*notes, f"Wrote {out}"]))

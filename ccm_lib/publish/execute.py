@@ -20,7 +20,8 @@ from ccm_lib.publish.project import Chapter, Project
 from ccm_lib.publish.run import OUT_VARIABLE
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-_EXPLAINED = ("UsageError", "MissingDataError")  # their messages need no traceback
+# The last frame of an error that the library or the chapter raised on purpose, with a message.
+_DELIBERATE = re.compile(r"(File [^\n]*ccm_lib[/\\]|Cell In).*-> +\d+ +raise ", flags=re.DOTALL)
 
 
 def limit_threads(count: int) -> dict[str, str]:
@@ -35,12 +36,13 @@ def execute(
     out_dir: Path,
     *,
     environment: Mapping[str, str] | None = None,
-    progress: bool = True,
+    progress: bool | None = True,
     messages: TextIO | None = None,
 ) -> nbformat.NotebookNode:
     """Execute ``chapter`` with the parameters ``values``, and return the notebook.
 
     Its tables go to ``out_dir`` and what it writes to standard error goes to ``messages``.
+    With ``progress=None`` the bar shows only on a terminal.
     A cell that raises, or a kernel that dies, is a ``ChapterError``.
     """
     variables = {
@@ -65,6 +67,7 @@ def execute(
         async def start_kernel(self, **arguments: Any) -> None:
             await super().start_kernel(**arguments | {"env": variables})
 
+    hidden = None if progress is None else not progress
     logging.getLogger("papermill").setLevel(logging.ERROR)
     # Given a notebook, not paths: papermill would read braces in a path as a template.
     try:
@@ -76,7 +79,7 @@ def execute(
             language="python",
             kernel_manager_class=ThisInterpreter,
             resources={"metadata": {"path": str(chapter.path.parent)}},
-            progress_bar={"desc": chapter.name, "leave": False, "disable": not progress},
+            progress_bar={"desc": chapter.name, "leave": False, "disable": hidden},
             stderr_file=messages,
             start_timeout=300,
         )
@@ -92,7 +95,7 @@ def _explain(chapter: Chapter, error: papermill.PapermillExecutionError) -> str:
     shifted = sources[error.cell_index : error.cell_index + 1] != [error.source]
     place = f"cell {error.cell_index + 1 - shifted} ({error.source.strip().splitlines()[0]})"
     summary = f"Chapter {chapter.name} stopped in {place}:\n{error.ename}: {error.evalue}"
-    if error.ename in _EXPLAINED:
+    frames = [re.sub(r"\x1b\[[\d;]*m", "", frame) for frame in error.traceback]
+    if len(frames) > 1 and _DELIBERATE.match(frames[-2]):
         return summary
-    traceback = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))
-    return f"{traceback}\n\n{summary}"
+    return "\n".join([*frames, "", summary])

@@ -29,30 +29,24 @@ def run_chapter(
 
     Returns the new names of any of the user's files that were in the way.
     """
-    folders.require_folder(out)
     if out.resolve() == chapter.path.parent.resolve():
         raise UsageError(f"{out} holds the chapters themselves. Choose another folder for --out.")
-    made = [folder for folder in [out, *out.parents] if not folder.exists()]
-    try:
-        with folders.staging(out) as new:
-            notebook = execute(
-                project,
-                chapter,
-                values,
-                new,
-                environment=environment,
-                progress=not quiet,
-                messages=None if quiet else sys.stderr,
-            )
-            notebook = clean(notebook, {new: out.resolve().name, project.root: "."})
-            page = render_page(notebook, chapter.title, report=chapter.is_report)
-            (new / f"{chapter.name}.html").write_text(page, encoding="utf-8")
-            nbformat.write(notebook, new / f"{chapter.name}.ipynb")
-            return folders.deliver(new, out)
-    finally:
-        for folder in made:  # a run that fails leaves nothing behind
-            if folder.is_dir() and not any(folder.iterdir()):
-                folder.rmdir()
+    folders.inventory(out, "run")
+    with folders.staging(out) as new:
+        notebook = execute(
+            project,
+            chapter,
+            values,
+            new,
+            environment=environment,
+            progress=not quiet,
+            messages=None if quiet else sys.stderr,
+        )
+        notebook = clean(notebook, {new: out.resolve().name, project.root: "."})
+        page = render_page(notebook, chapter.title, report=chapter.is_report)
+        (new / f"{chapter.name}.html").write_text(page, encoding="utf-8")
+        nbformat.write(notebook, new / f"{chapter.name}.ipynb")
+        return folders.deliver(new, out, "run")
 
 
 def record_folder(project: Project, chapter: Chapter, values: Mapping[str, Any], name: str) -> Path:

@@ -37,6 +37,7 @@ def read_table(path: Path, types: Mapping[str, str]) -> pd.DataFrame:
         header=0,
         names=list(types),
         dtype=dict(types),
+        skip_blank_lines=False,
         keep_default_na=False,
         na_values=[""],
         float_precision="round_trip",

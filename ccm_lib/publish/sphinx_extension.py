@@ -1,0 +1,23 @@
+"""The book's Sphinx extension: plotly on the pages that use it, and Colab buttons that work."""
+
+from typing import Any
+
+from sphinx.application import Sphinx
+
+from ccm_lib.publish import assets, launch
+
+
+def _complete_page(app: Sphinx, page: str, _template: str, context: dict[str, Any], _: Any) -> None:
+    if f'class="{assets.INTERACTIVE_CLASS}"' in context.get("body", ""):
+        app.add_js_file(assets.plotly_script().name, loading_method="defer")
+    for group in context.get("header_buttons", []):
+        for button in group.get("buttons", []):
+            if button.get("text") == "Colab":
+                repository = app.config.html_theme_options["repository_url"]
+                button["url"] = launch.colab_address(repository, page)
+
+
+def setup(app: Sphinx) -> dict[str, bool]:
+    """Register the extension, after the theme has made its buttons."""
+    app.connect("html-page-context", _complete_page, priority=900)
+    return {"parallel_read_safe": True, "parallel_write_safe": True}
