@@ -168,6 +168,10 @@ def _newton(hessian: Array, slope: Array, w: Array, concepts: Array, alpha: floa
     step = -cho_solve(factor, slope[active] + alpha * (sign + radial), check_finite=False)
 
     reach = np.divide(-old, step, out=np.full(len(old), np.inf), where=sign * step < 0)
+    # An output's weights can also reach zero together, at the penalty's corner.
+    inward = -np.bincount(output, radial * step)
+    corner = np.divide(r, inward, out=np.full(len(r), np.inf), where=inward > 0)
+    reach = np.minimum(reach, corner[output])
     nearest = min(reach.min(), 1.0)
     # Try dropping every weight that changes sign, then only the first, then shorter steps.
     lengths = [length for length in (1.0, 0.5, 0.25, 0.1) if length > nearest]

@@ -1,0 +1,50 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from markdown_it import MarkdownIt
+
+from ccm_lib import EYERegressorCV
+from ccm_lib.analysis import display
+from ccm_lib.analysis.plots import METHODS, method_style, plot_choice, plot_path, plot_scores
+
+AWKWARD = "<script>x</script> $\\frac$ *a* [b](c) `d` | &amp; _e_"
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def test_methods_differ_and_variants_keep_their_colour():
+    for key in ("color", "marker"):
+        assert len({method_style(method)[key] for method in METHODS}) == 5
+    assert method_style("CCM EYE (paper's rule)")["color"] == method_style("CCM EYE")["color"]
+
+
+def test_path_and_choice_draw_the_fitted_model():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)) * 9, columns=["age", AWKWARD])
+    model = EYERegressorCV(["age"], rule="paper", n_alphas=6).fit(X, X.sum(axis=1))
+    path, choice = plot_path(model), plot_choice(model)
+    path.figure.canvas.draw()
+    expected = model.coef_path_[:, 0] * X["age"].std(ddof=0)
+    np.testing.assert_allclose(path.lines[0].get_ydata(), expected)
+    assert {text.get_text() for text in path.texts} == set(X)
+    assert [line.get_xdata()[0] for line in choice.lines[1:]] == list(model.choices_.values())
+
+
+def test_scores_are_drawn_with_their_intervals():
+    ax = plot_scores(pd.DataFrame({"method": ["CBM"], "value": 0.7, "low": 0.6, "high": 0.9}))
+    assert ax.collections[0].get_segments()[0][:, 0].tolist() == [0.6, 0.9]
+
+
+def test_users_text_stays_text(monkeypatch):
+    page = BeautifulSoup(MarkdownIt().render(display.escape(AWKWARD)), "html.parser")
+    assert page.get_text().strip() == AWKWARD
+    shown = []
+    monkeypatch.setattr(display, "display", shown.append)
+    display.show(plt.subplots()[1], alt='"' + AWKWARD, caption=AWKWARD)
+    figure = BeautifulSoup(shown[0].data, "html.parser")
+    assert (figure.img["alt"], figure.figcaption.get_text()) == ('"' + AWKWARD, AWKWARD)

@@ -1,0 +1,160 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Lasso, LogisticRegression
+
+from ccm_lib import EYEClassifier, EYERegressor
+from ccm_lib.losses import Logistic, Multinomial, Squared
+from ccm_lib.penalties import EYE, Norm, Ridge
+from ccm_lib.solver import Solver
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+KINDS = ["squared", "logistic", "multinomial"]
+
+
+def problem(kind, n, p, seed, duplicates=False, n_classes=3):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
+    if duplicates:
+        X[:, 1], X[:, 4], X[:, 6], X[:, 7] = X[:, 0], -X[:, 2], X[:, 5], X[:, 5] + X[:, 3]
+    weight = rng.uniform(0.2, 2, n)
+    weight /= weight.sum()
+    X = (X - weight @ X) / np.sqrt(weight @ (X - weight @ X) ** 2)
+    scores = X[:, :6] @ rng.normal(size=(6, n_classes)) + rng.gumbel(size=(n, n_classes))
+    loss = {
+        "squared": Squared(scores[:, 0] + 3, weight),
+        "logistic": Logistic((scores[:, 0] > scores[:, 1]).astype(int), weight),
+        "multinomial": Multinomial(scores.argmax(axis=1), weight, n_classes),
+    }[kind]
+    return X, loss, np.arange(p) < 3
+
+
+def objective(X, loss, mask, alpha, coef, intercept):
+    z = X @ coef.T + intercept
+    if isinstance(loss, Squared):
+        rows = (z[:, 0] - loss.y) ** 2 / 2
+    else:
+        z = np.column_stack([0 * z, z]) if isinstance(loss, Logistic) else z
+        rows = logsumexp(z, axis=1) - z[np.arange(len(z)), loss.y]
+    a, c = np.abs(coef[:, ~mask]).sum(axis=1), np.linalg.norm(coef[:, mask], axis=1)
+    return loss.weight @ rows + alpha * (a + np.hypot(a, c)).sum()
+
+
+def cvxpy_optimum(X, loss, mask, alpha):
+    k = loss.n_outputs
+    w, b, a = cp.Variable((k, X.shape[1])), cp.Variable((1, k)), cp.Variable(k)
+    z = X @ w.T + np.ones((len(X), 1)) @ b
+    if isinstance(loss, Squared):
+        rows = cp.square(z[:, 0] - loss.y) / 2
+    elif isinstance(loss, Logistic):
+        rows = cp.logistic(cp.multiply(1 - 2 * loss.y, z[:, 0]))
+    else:
+        rows = cp.log_sum_exp(z, axis=1) - cp.sum(cp.multiply(np.eye(k)[loss.y], z), axis=1)
+    roots = [cp.norm(cp.hstack([a[i : i + 1], w[i, mask]])) for i in range(k)]
+    total = cp.Minimize(loss.weight @ rows + alpha * (cp.sum(a) + sum(roots)))
+    bounds = [cp.norm1(w[i, ~mask]) <= a[i] for i in range(k)]
+    cp.Problem(total, bounds).solve("CLARABEL", max_step_fraction=0.9)
+    return objective(X, loss, mask, alpha, w.value, b.value)
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("shape", [(150, 10), (25, 70)], ids=["tall", "wide"])
+@pytest.mark.parametrize("duplicates", [False, True])
+@pytest.mark.parametrize("ratio", [0.95, 0.2, 0.002])
+def test_objective_agrees_with_cvxpy(kind, shape, duplicates, ratio):
+    X, loss, mask = problem(kind, *shape, seed=int(1000 * ratio), duplicates=duplicates)
+    solver = Solver(X, loss, EYE(mask))
+    alpha = ratio * solver.alpha_max()
+    best = cvxpy_optimum(X, loss, mask, alpha)
+    rough = solver.solve(alpha, tol=1e-2)
+    assert objective(X, loss, mask, alpha, *rough[:2]) - best <= rough.gap + 1e-12
+    tight = solver.solve(alpha, tol=1e-10)
+    assert objective(X, loss, mask, alpha, *tight[:2]) == pytest.approx(best, rel=1e-6)
+
+
+def test_many_classes_take_the_matrix_free_route_to_the_same_optimum():
+    X, loss, _ = problem("multinomial", 120, 130, seed=0, n_classes=9)
+    mask = np.arange(130) < 115
+    fit = Solver(X, loss, EYE(mask)).solve(0.01, tol=1e-8)
+    best = cvxpy_optimum(X, loss, mask, 0.01)
+    assert objective(X, loss, mask, 0.01, *fit[:2]) == pytest.approx(best, rel=1e-6)
+
+
+def test_large_ridge_agrees_with_scikit_learn():
+    X, loss, _ = problem("multinomial", 300, 130, seed=1, n_classes=9)
+    fit = Solver(X, loss, Ridge()).solve(0.01, tol=1e-12)
+    reference = LogisticRegression(C=100, tol=1e-10, max_iter=5000).fit(X, loss.y, loss.weight)
+    np.testing.assert_allclose(fit.coef, reference.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_alpha_max_is_where_the_first_weight_appears(kind):
+    X, loss, mask = problem(kind, 80, 12, seed=3)
+    solver = Solver(X, loss, EYE(mask))
+    largest = solver.alpha_max()
+    assert not solver.solve(largest).coef.any()
+    assert solver.solve(0.999 * largest, tol=1e-12).coef.any()
+    assert not solver.solve(1.5 * largest).coef.any()
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.sampled_from(KINDS), st.integers(12, 150), st.integers(8, 40), st.integers(0, 999))
+def test_a_warm_path_matches_cold_fits(kind, n, p, seed):
+    X, loss, mask = problem(kind, n, p, seed, duplicates=seed % 2)
+    solver = Solver(X, loss, EYE(mask))
+    for alpha in (solver.alpha_max() + 1e-6) * np.geomspace(1, 1e-4, 4):
+        warm, cold = solver.solve(alpha), Solver(X, loss, EYE(mask)).solve(alpha)
+        values = [objective(X, loss, mask, alpha, *fit[:2]) for fit in (warm, cold)]
+        assert abs(values[0] - values[1]) <= max(warm.gap, cold.gap) + 1e-12
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("b", [0, 1], ids=["without U", "with U"])
+@pytest.mark.parametrize("copy", [lambda c: c, lambda c: 5 - 1000 * c], ids=["same", "rescaled"])
+def test_a_copy_of_the_concept_gets_exactly_zero(kind, b, copy):
+    for seed in range(4):
+        C, U, noise = np.random.default_rng(seed).normal(size=(3, 400))
+        X = np.column_stack([copy(C), C, U + 0.5 * C])[:, : 2 + b]
+        y = C + b * U + noise
+        y = {"squared": y, "logistic": y > 0, "multinomial": np.digitize(y, [-1, 1])}[kind]
+        for alpha in np.geomspace(0.1, 1e-6, 6):
+            model = (EYERegressor if kind == "squared" else EYEClassifier)([1], alpha=alpha)
+            coef = np.atleast_2d(model.fit(X, y).coef_)
+            assert (coef[:, 0] == 0.0).all()
+            assert coef[:, 1].any()
+
+
+@pytest.mark.parametrize("alpha", [1e-1, 1e-2, 1e-3])
+def test_descent_alone_zeroes_a_near_copy(alpha):
+    C, U, noise, blur = np.random.default_rng(0).normal(size=(4, 400))
+    X = np.column_stack([C, C + 1e-4 * blur, U])
+    assert EYERegressor([0], alpha=alpha).fit(X, C + U + noise).coef_[1] == 0.0
+
+
+def test_too_few_iterations_warn_with_the_gap():
+    X, loss, mask = problem("logistic", 200, 10, seed=0)
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter") as caught:
+        model = EYEClassifier(mask, alpha=1e-4, max_iter=1).fit(X, loss.y)
+    assert f"gap is {model.dual_gap_:.3g}" in str(caught[0].message)
+
+
+def test_a_new_penalty_is_one_small_class():
+    class L1(Norm):
+        def value(self, weights):
+            return np.abs(weights).sum()
+
+        def prox(self, values, step):
+            return values - values.clip(-step, step)
+
+        def dual_norm(self, gradient):
+            return np.abs(gradient).max()
+
+    X, loss, _ = problem("squared", 60, 20, seed=0)
+    fit = Solver(X, loss, L1()).solve(0.05, tol=1e-10)
+    reference = Lasso(0.05, tol=1e-12, max_iter=10**5).fit(X, loss.y, loss.weight)
+    np.testing.assert_allclose(fit.coef[0], reference.coef_, atol=1e-6)
