@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 from scipy.special import expit
 
 
@@ -81,3 +82,26 @@ def make_shortcut_data(
     if task == "regression":
         return X, pd.Series(signal + noise * rng.standard_normal(n), name="Y")
     return X, pd.Series(rng.binomial(1, expit(signal)), name="Y")
+
+
+def bottleneck_limit(
+    *,
+    a: float = 1.0,
+    b: float = 1.0,
+    rho: float = 0.0,
+    task: Literal["regression", "classification"] = "regression",
+) -> float:
+    """The weight of C in a model that sees only C, given unlimited :func:`make_shortcut_data`.
+
+    Under squared loss it is ``a + b * rho``. Under logistic loss it is the root ``g`` of
+    ``E[C expit(g C)] = E[C expit(a C + b U)]``, found here by quadrature.
+    """
+    if task == "regression":
+        return a + b * rho
+    grid = np.linspace(-8, 8, 801)
+    density = np.exp(-(grid**2) / 2)
+    density /= density.sum()
+    known, fresh = np.meshgrid(grid, grid, indexing="ij")
+    chance = expit(a * known + b * (rho * known + np.sqrt(1 - rho**2) * fresh)) @ density
+    bound = abs(a) + abs(b) + 1
+    return float(brentq(lambda g: (density * grid) @ (expit(g * grid) - chance), -bound, bound))

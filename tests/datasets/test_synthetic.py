@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from ccm_lib.datasets.synthetic import make_shortcut_data
+from ccm_lib.datasets.synthetic import bottleneck_limit, make_shortcut_data
 
 
 @pytest.mark.parametrize(("task", "model"), [("regression", sm.OLS), ("classification", sm.Logit)])
@@ -46,3 +46,11 @@ def test_a_shift_changes_only_the_shortcut(task, source):
 def test_bad_argument_is_named(bad):
     with pytest.raises(ValueError, match=f"^{next(iter(bad))} "):
         make_shortcut_data(**{"n": 10, **bad})
+
+
+@pytest.mark.parametrize(("task", "model"), [("regression", sm.OLS), ("classification", sm.Logit)])
+@pytest.mark.parametrize(("a", "b", "rho"), [(2, 2, 0), (1, -3, 0.6), (1.5, 0, 0.3)])
+def test_bottleneck_limit_is_what_a_large_sample_gives(task, model, a, b, rho):
+    X, y = make_shortcut_data(50_000, a=a, b=b, rho=rho, task=task)
+    fit = model(y, X[["C"]]).fit()
+    assert abs(fit.params["C"] - bottleneck_limit(a=a, b=b, rho=rho, task=task)) < 4 * fit.bse["C"]
