@@ -27,14 +27,14 @@ _RULE_LINES = {"best": "-", "1se": "--", "paper": ":"}
 def method_style(name: str) -> dict[str, Any]:
     """Matplotlib's ``color``, ``marker`` and ``linestyle`` for a method.
 
-    A variant, such as ``"CCM EYE (paper's rule)"``, keeps its method's colour and marker on a
-    broken line. Anything else is grey.
+    A variant, such as ``"CCM EYE (paper's rule)"``, keeps its method's colour and marker on
+    another kind of line. Anything else is grey.
     """
     method = next((method for method in METHODS if name.startswith(method)), None)
     if method is None:
         return {"color": "0.4", "marker": "d", "linestyle": "--"}
     color, marker = _STYLES[method]
-    line = "-" if name == method else ":" if "paper" in name else "--"
+    line = "-" if name == method or "best" in name else ":" if "paper" in name else "--"
     return {"color": color, "marker": marker, "linestyle": line}
 
 
@@ -104,7 +104,7 @@ def plot_path(
     handles = [
         Line2D([], [], label="concept", **styles[True]),
         Line2D([], [], label="other column", **styles[False]),
-        ax.axvline(model.alpha_, color="black", linestyle="--", linewidth=1, label="chosen λ"),
+        ax.axvline(model.alpha_, color="black", ls=_RULE_LINES[model.rule], lw=1, label="chosen λ"),
     ]
     ax.legend(handles=handles, fontsize="small", loc="upper left")
     return _strength_axis(ax, "standardised weight" if single else "norm of standardised weights")
@@ -119,7 +119,8 @@ def plot_choice(model: EYEClassifierCV | EYERegressorCV, ax: Axes | None = None)
         low, high, color = model.standard_["low"], model.standard_["high"], _STYLES["STD(X)"][0]
         ax.axhspan(low, high, color=color, alpha=0.12, linewidth=0, label="standard model")
     for rule, alpha in model.choices_.items():
-        ax.axvline(alpha, color="black", ls=_RULE_LINES[rule], lw=1, label=RULE_LABELS[rule])
+        label = f"{RULE_LABELS[rule]}: {alpha:.2g}"
+        ax.axvline(alpha, color="black", ls=_RULE_LINES[rule], lw=1, label=label)
     ax.legend(fontsize="small", loc="lower right", frameon=True)
     default = "minus log loss" if isinstance(model, EYEClassifierCV) else "minus squared error"
     name = model.scoring or default
