@@ -17,8 +17,9 @@ MIN_ROWS = 60
 MAX_LEVELS = 100
 
 _ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|mrn|uuid|ssn|nhs|index|unnamed)($|[^a-z]))|[a-z](ID|Id)$"
-    r"|(?i:^(patient|subject|record|case|study|stay|encounter|row)[ _.]?(id|no\.?|nr|number)?$)"
+    r"(?i:(^|[^a-z])(id|mrn|uuid|ssn|nhs|name|surname|unnamed)($|[^a-z]))|[a-z](ID|Id)$"
+    r"|(?i:^(patient|subject|record|case|study|stay|encounter|row|index)"
+    r"[ _.]?(id|no\.?|nr|number)?$)"
 )
 
 
@@ -197,6 +198,7 @@ def prepare_cohort(table: Table, roles: Roles, images: Path | None = None) -> Co
     forced = dict.fromkeys(several("categorical"), "category")
     forced |= dict.fromkeys(several("numeric"), "number")
     others = {target, group, *drop}
+    cohort.identifiers += filter(_ID_NAME.search, drop)
     columns = {}
     for name in concepts if image_column else [name for name in table.cells if name not in others]:
         kind = forced.get(name) or values.kind(name)
@@ -240,14 +242,16 @@ def _predictor(
     text = values.text(name)
     if not wanted and _is_identifier(name, kind, text):
         cohort.identifiers.append(name)
-        repeats = cohort.group is None and text.duplicated().mean() > 0.01
-        cohort.warnings.append(
+        warning = (
             f"“{name}” looks like an identifier or free text and is left out (to keep it, list it "
             "in the option numeric or categorical)."
-            + repeats
-            * " Its values repeat: if it names patients, give it as the option group, "
-            "or the scores will be too favourable."
         )
+        if cohort.group is None and text.duplicated().mean() > 0.01:
+            warning += (
+                " Its values repeat: if it names patients, give it as the option group, or the "
+                "scores will be too favourable."
+            )
+        cohort.warnings.append(warning)
         return None
     column = values.read(name, kind)
     if column.count() < MIN_COUNT or (column.min() == column.max() and column.notna().all()):
@@ -289,7 +293,7 @@ def _is_identifier(name: str, kind: str, text: pd.Series) -> bool:
     if kind == "number" and text.str.contains(r"[.,]\d*[1-9]").any():
         return False
     distinct = text.nunique()
-    if _ID_NAME.search(name) and distinct > min(MAX_LEVELS, len(text) / 5):
+    if _ID_NAME.search(name) and distinct > 2 * MIN_COUNT:
         return True
     if kind != "number":
         return distinct > max(len(text) / 2, 2 * MIN_COUNT)

@@ -24,6 +24,7 @@ def plot_panels(results: pd.DataFrame, by: str, n_columns: int = 2) -> Figure:
         title = TEST_SETS.get(str(name), name) if by == "test_set" else name
         ax.set_title(_short(title), parse_math=False)
         ax.tick_params(labelbottom=True)
+        ax.locator_params(axis="x", nbins=4)
     for ax in axes.flat[len(panels) :]:
         ax.remove()
     return figure

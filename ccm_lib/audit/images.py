@@ -86,7 +86,7 @@ class ImageEncoder:
 
 
 def _features(paths: pd.Series, backbone: str, size: int) -> np.ndarray:
-    # Imported here so that an audit of a table never loads torch.
+    # Imported here so that an audit of a table needs no backbone.
     from ccm_lib.vision.features import extract_features
     from ccm_lib.vision.images import ImageSet
 

@@ -18,7 +18,7 @@ _SUSPECTS = {
     "likely shortcut": "is a likely shortcut",
     "echoes the concepts, and adds to them": "echoes the known risk factors but also adds to them",
     "adds to the concepts": "adds to the known risk factors",
-    "no sign of a shortcut": "neither echoes the known risk factors strongly nor clearly adds to them",
+    "no sign of a shortcut": "shows no sign of being a shortcut, nor of adding to the model",
 }
 
 

@@ -238,7 +238,7 @@ def _text_rows(name: str, lines: Iterable[str], separator: str) -> Iterator[_Row
 
 def _holds_rows(cell: str, separator: str, width: int) -> bool:
     """Whether a cell of several lines is really rows, caught between two stray quotes."""
-    return "\n" in cell and cell.count(separator) >= max(width - 1, 1) * cell.count("\n")
+    return "\n" in cell and cell.count(separator) == max(width - 1, 1) * cell.count("\n")
 
 
 def _workbook_rows(path: Path, reading: Reading) -> Iterator[_Row]:

@@ -18,7 +18,7 @@ _NO = {"0", "no", "n", "false", "f", "-", "negative", "neg", "nein", "non"}
 
 @dataclass
 class Target:
-    """An outcome column. ``classes`` is empty if it is continuous; of two, the second is the event."""
+    """An outcome column. A quantity has no ``classes``; of two, the second is the event."""
 
     name: str
     classes: list[str]

@@ -32,7 +32,7 @@ _DATE = f"(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})"
 
 
 def level_key(text: str) -> str:
-    """What two spellings of one level share: ``Yes``, ``yes`` and ``YES.``, or ``1`` and ``1.0``."""
+    """What spellings of one level share: ``Yes``, ``yes`` and ``YES.``, or ``1`` and ``1.0``."""
     key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", key).rstrip(".") or key
 
