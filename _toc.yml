@@ -1,2 +1,30 @@
 format: jb-book
 root: book/index
+parts:
+  - caption: The method
+    chapters:
+      - file: book/shortcuts
+      - file: book/linear
+      - file: book/methods
+      - file: book/consistency
+  - caption: The experiments
+    chapters:
+      - file: book/icu
+      - file: book/digits
+      - file: book/birds
+      - file: book/violations
+      - file: book/sensitivity
+      - file: book/xrays
+      - file: book/saliency
+      - file: book/scorecard
+  - caption: In practice
+    chapters:
+      - file: book/own_data
+  - caption: Reference
+    chapters:
+      - file: book/api
+      - file: book/commands
+      - file: book/tables
+      - file: book/datasets
+      - file: book/glossary
+      - file: book/bibliography
