@@ -62,7 +62,8 @@ def extract_features(
     done: list[str] = []
     try:
         network.to(where).eval()
-        for start in tqdm(range(0, len(keys), _BATCH_SIZE), "Features", disable=not progress):
+        starts = range(0, len(keys), _BATCH_SIZE)
+        for start in tqdm(starts, "Features", unit="batch", disable=not (progress and keys)):
             batch = keys[start : start + _BATCH_SIZE]
             pixels = torch.stack([images[missing[key][0]] for key in batch]).to(where)
             half = torch.autocast(where.type, torch.bfloat16, enabled=precision == "bfloat16")
