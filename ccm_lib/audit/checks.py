@@ -26,8 +26,8 @@ def event_warnings(study: Study) -> list[str]:
         return []
     return [
         f"Too few events: training has {count:,} {what}, and {needed:,} are advisable "
-        f"({ENOUGH_EVENTS}, and {EVENTS_PER_CONCEPT} for each concept feature). Scores and weights "
-        "are unstable, and a shortcut may be missed."
+        f"(at least {ENOUGH_EVENTS}, and {EVENTS_PER_CONCEPT} for each concept feature). Scores "
+        "and weights are unstable, and a shortcut may be missed."
     ]
 
 

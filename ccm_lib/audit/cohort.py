@@ -174,9 +174,12 @@ def prepare_cohort(table: Table, roles: Roles, images: Path | None = None) -> Co
     group, subgroup, image_column = one("group"), one("subgroup"), one("image_column")
     concepts, suspects, drop = several("concepts"), several("suspects"), several("drop")
     _check_roles(
-        {"target": [target], "group": [group], "image_column": [image_column]}
-        | {"concepts": concepts, "suspects": suspects},
         drop,
+        target=[target],
+        group=[group],
+        image_column=[image_column],
+        concepts=concepts,
+        suspects=suspects,
     )
     if subgroup and (count := len(values.spellings(subgroup))) > MAX_LEVELS // 5:
         raise TableError(
@@ -219,7 +222,7 @@ def prepare_cohort(table: Table, roles: Roles, images: Path | None = None) -> Co
     return cohort
 
 
-def _check_roles(roles: dict[str, list], drop: list[str]) -> None:
+def _check_roles(drop: list[str], **roles: Sequence[str | None]) -> None:
     if not roles["concepts"]:
         raise TableError("Name at least one known risk factor in the option concepts.")
     if roles["suspects"] and roles["image_column"][0]:

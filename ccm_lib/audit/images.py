@@ -55,7 +55,8 @@ class ImageEncoder:
         These rows' concepts are cross-fitted, so the methods learn to trust them no more than a
         new image's deserve.
         """
-        blocks, concepts = [], {}
+        blocks = []
+        concepts: dict[str, str] = {}
         for code in annotations.columns:
             blocks.append(replace(code, marks_missing=False).encode(X[code.name]))
             concepts |= dict.fromkeys(code.features[: blocks[-1].shape[1]], code.name)

@@ -24,17 +24,16 @@ _SUSPECTS = {
 
 def write_summary(study: Study, findings: Findings) -> str:
     """The verdict, the evidence, any warnings, what to do, and what the audit cannot establish."""
-    warnings = [escape(warning) for warning in findings.warnings]
-    if findings.leaks:
-        warnings.insert(
-            0,
-            f"The outcome is all but given away by {_names(findings.leaks)}. If that is recorded "
-            "after the outcome, or derived from it, list it in `drop` and run again: until then "
-            "the scores mean little.",
-        )
     parts = [_verdict(study, findings), _bullets(_evidence(study, findings))]
-    if warnings:
-        parts += ["**Warnings**", _bullets(warnings)]
+    if findings.leaks:
+        parts.insert(
+            0,
+            f"**Warning: the outcome is all but given away by {_names(findings.leaks)}.** If such "
+            "a column is recorded after the outcome, or derived from it, list it in `drop` and "
+            "run again. Until then the rest of this report means little.",
+        )
+    if findings.warnings:
+        parts += ["**Warnings**", _bullets([escape(warning) for warning in findings.warnings])]
     parts += ["**What to do**", _bullets(_advice(study, findings))]
     parts += [
         "**What this audit cannot establish.** It assumes that the known risk factors are not "
@@ -83,7 +82,7 @@ def _verdict(study: Study, findings: Findings) -> str:
     return (
         f"**Likely shortcut{'s' * (len(alarms) > 1)}: {_names(alarms)}.** {subject} largely echoes "
         "the known risk factors, and adds nothing detectable to them. A model that leans on such "
-        "a column fails wherever it is computed or recorded differently."
+        "a column can fail wherever it is computed or recorded differently."
     )
 
 
@@ -103,7 +102,13 @@ def _evidence(study: Study, findings: Findings) -> list[str]:
     ]
     for name in study.tests:
         lead = findings.lead("STD(X)", name)
-        verdict = "beats" if lead.low > 0 else "loses to" if lead.high < 0 else "is level with"
+        verdict = (
+            "beats"
+            if lead.low > 0
+            else "loses to"
+            if lead.high < 0
+            else "is not clearly different from"
+        )
         lines.append(
             f"**On the {TEST_SETS[name]}, EYE {verdict} the tuned standard model:** "
             f"{findings.score('CCM EYE', name).value:.3f} against "
@@ -144,8 +149,8 @@ def _advice(study: Study, findings: Findings) -> list[str]:
     advice, alarms, columns = [], findings.alarms, findings.columns
     if alarms:
         advice.append(
-            f"Find out where the values of {_names(alarms)} come from. Unless they will be made "
-            "the same way wherever the model is used, leave them out of any model."
+            f"Find out where the values of {_names(alarms)} come from. A second measurement of a "
+            "known risk factor is harmless. A local score, code or habit is not: leave it out."
         )
     if remaining := [name for name in alarms if columns.at[name, "CCM EYE"] > 0]:
         advice.append(

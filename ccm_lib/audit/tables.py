@@ -119,7 +119,7 @@ class Table:
 
     def select(self, patterns: Iterable[str], role: str) -> list[str]:
         """The columns with these names, where ``*`` stands for any text."""
-        chosen = []
+        chosen: list[str] = []
         for pattern in patterns:
             glob = re.sub(r"([\[?])", r"[\1]", _tidy(pattern).casefold())
             matches = [name for name in self.cells if fnmatchcase(name.casefold(), glob)]

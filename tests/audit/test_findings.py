@@ -117,3 +117,10 @@ def test_other_targets_with_embeddings_as_concepts(audit, task):
     assert 0.65 < expected == pytest.approx(result.findings.score("CCM EYE", "biased").value)
     bins = result.findings.calibration.query("method == 'CCM EYE'")
     np.testing.assert_allclose(bins["value"], bins["predicted"], atol=0.2)
+
+
+def test_a_column_that_gives_the_target_away_comes_first(audit):
+    frame = make_cohort(200)
+    summary = audit(frame.assign(morgue=frame["died"])).summary
+    assert summary.startswith("**Warning: the outcome is all but given away by “morgue”")
+    assert "Too few events" in summary and "looks like an identifier" in summary
