@@ -5,6 +5,7 @@ from pathlib import Path
 
 # Pages that hold an interactive figure contain this class, and only they load plotly.
 INTERACTIVE_CLASS = "ccm-interactive"
+PLOTLY_TYPE = "application/vnd.plotly.v1+json"
 
 
 def mathjax_script() -> Path:

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import signal
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,11 +48,15 @@ class _PairCommand(TyperCommand):
 @contextlib.contextmanager
 def _plain_errors() -> Iterator[None]:
     """Show the errors that a user can mend as one message, and exit with status 1."""
+    # Being terminated then unwinds like Ctrl-C does, which stops kernels and removes staging.
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except (ValueError, OSError, ChapterError) as error:
         typer.echo(error if isinstance(error, ChapterError) else f"Error: {error}", err=True)
         raise typer.Exit(1) from None
+    finally:
+        signal.signal(signal.SIGTERM, handler)
 
 
 def _require(extra: str, *modules: str) -> None:

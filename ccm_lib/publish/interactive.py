@@ -6,7 +6,7 @@ from typing import Any
 
 from IPython.display import display
 
-from ccm_lib.publish.assets import INTERACTIVE_CLASS
+from ccm_lib.publish.assets import INTERACTIVE_CLASS, PLOTLY_TYPE
 
 _CONFIG = {"responsive": True, "displayModeBar": False}
 _DRAW = """(plot => addEventListener("load", () =>
@@ -33,9 +33,7 @@ def show_interactive(figure: Any, *, alt: str, caption: str | None = None) -> No
         f'data-figure="{html.escape(json.dumps(content))}"></div><script>{_DRAW}</script></figure>'
     )
     # JupyterLab draws the first form with plotly's own extension; pages use the second.
-    display(
-        {"application/vnd.plotly.v1+json": content, "text/html": page, "text/plain": alt}, raw=True
-    )
+    display({PLOTLY_TYPE: content, "text/html": page, "text/plain": alt}, raw=True)
     if caption:
         text = f'<p class="ccm-caption tex2jax_ignore mathjax_ignore">{html.escape(caption)}</p>'
         display({"text/html": text, "text/plain": caption}, raw=True)

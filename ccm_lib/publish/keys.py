@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,12 @@ _PROSE = (".ipynb", ".md", ".bib", ".css")
 def digest(*parts: Any) -> str:
     """A short digest of plain values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def spell(values: Mapping[str, Any]) -> str:
+    """Parameters as a readable part of a folder's name."""
+    words = "-".join(f"{name}_{value}" for name, value in values.items())
+    return re.sub(r"[^\w.-]+", "_", words, flags=re.ASCII)[:60]
 
 
 def folder_key(folder: Path, skip: Iterable[str] = ()) -> str:

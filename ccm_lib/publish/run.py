@@ -14,6 +14,7 @@ import pandas as pd
 
 from ccm_lib.publish import check, records
 from ccm_lib.publish.errors import UsageError
+from ccm_lib.publish.keys import digest
 from ccm_lib.publish.project import Project
 from ccm_lib.publish.tables import write_table
 
@@ -46,7 +47,7 @@ class Run:
         Whether the chapter must compute. Costly cells begin with ``if run.live:``.
     out_dir : pathlib.Path
         Where the tables go, and where the chapter may leave further files. Outside ``ccm`` it is
-        ``runs/notebooks/<chapter>`` in the project.
+        a folder under the project's ``runs/notebooks/``.
     manifest : Manifest
         The data, backbone, versions, hardware and time: of this run, or of the replayed one.
     """
@@ -62,9 +63,9 @@ class Run:
     ) -> None:
         project = Project.find()
         self.chapter, self.parameters = chapter, _plain(dict(parameters))
-        self.out_dir = Path(
-            os.environ.get(OUT_VARIABLE) or project.workspace / "runs" / "notebooks" / chapter
-        )
+        # A folder for each set of parameters, so that papermill runs side by side do not mix.
+        own = project.workspace / "runs" / "notebooks" / f"{chapter}-{digest(self.parameters)[:8]}"
+        self.out_dir = Path(os.environ.get(OUT_VARIABLE) or own)
         self.out_dir.mkdir(parents=True, exist_ok=True)
         self._start = time.perf_counter()
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import nbformat
 
-from ccm_lib.publish import folders, records
+from ccm_lib.publish import folders, keys, records
 from ccm_lib.publish.errors import UsageError
 from ccm_lib.publish.execute import execute
 from ccm_lib.publish.outputs import clean
@@ -50,14 +50,24 @@ def run_chapter(
 
 
 def record_folder(project: Project, chapter: Chapter, values: Mapping[str, Any], name: str) -> Path:
-    """Where a record goes: under ``name``, else under its ``preset``, else under ``default``."""
+    """Where a record goes: under ``name``, else under its ``preset``, else under ``default``.
+
+    Other settings than the defaults extend that name, so they never replace the book's own record.
+    """
     if project.is_packaged:
         raise UsageError("The installed records are read-only. Work in a copy: ccm copy DIR")
-    preset = chapter.parameters.get("preset")
-    name = name or (str(values.get("preset", preset.default)) if preset else "default")
-    if not re.fullmatch(r"[\w-]+", name):
-        raise UsageError(f"A record's name has only letters, digits, _ and -, unlike {name!r}.")
-    return project.results / chapter.name / name
+    defaults = {key: parameter.default for key, parameter in chapter.parameters.items()}
+    base = name or str({**defaults, **values}.get("preset", "default"))
+    if not re.fullmatch(r"[\w-]+", base):
+        raise UsageError(f"A record's name has only letters, digits, _ and -, unlike {base!r}.")
+    changed = {
+        key: value
+        for key, value in values.items()
+        if key not in ("preset", "recompute") and value != defaults[key]
+    }
+    if changed and not name:
+        base = f"{base}-{keys.spell(changed)}-{keys.digest(changed)[:6]}"
+    return project.results / chapter.name / base
 
 
 def write_record(out: Path, folder: Path) -> None:

@@ -26,6 +26,8 @@ def stage(project: Project, executed: Mapping[str, nbformat.NotebookNode], folde
         notebook = nbformat.read(chapter.path, as_version=4)
         for cell, ran in zip(_code(notebook), _code(executed[name]), strict=True):
             cell.outputs, cell.execution_count = ran.outputs, ran.execution_count
+            for output in cell.outputs:
+                output.get("data", {}).pop(assets.PLOTLY_TYPE, None)  # for JupyterLab alone
         nbformat.write(notebook, folder / chapter.path.relative_to(project.root))
     for page in book.glob("*.md"):
         if PARAMETERS_MARK in (text := page.read_text(encoding="utf-8")):

@@ -114,8 +114,8 @@ def _point(
     paths = [values[n] for n, p in chapter.parameters.items() if p.is_path and values.get(n)]
     # The key is in the folder's name, so a run of other code or other input is never taken as done.
     key = keys.digest(code, values, [keys.stamp(Path(path)) for path in paths])
-    words = re.sub(r"[^\w.=-]+", "_", "_".join(f"{n}={values[n]}" for n in swept), flags=re.ASCII)
-    return _Point({n: values[n] for n in swept}, values, out / "runs" / f"{words[:60]}-{key[:10]}")
+    varied = {name: values[name] for name in swept}
+    return _Point(varied, values, out / "runs" / f"{keys.spell(varied)}-{key[:10]}")
 
 
 def _run(
