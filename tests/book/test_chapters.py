@@ -1,0 +1,82 @@
+"""What every chapter keeps to, checked without executing it."""
+
+import re
+
+import nbformat
+import pytest
+import typer
+
+from ccm_lib.datasets.locations import project_dir
+from ccm_lib.publish import records
+from ccm_lib.publish.cli import app
+from ccm_lib.publish.project import Project
+
+PROJECT = Project(project_dir())
+CHAPTERS = PROJECT.chapters()
+each_chapter = pytest.mark.parametrize("chapter", CHAPTERS.values(), ids=CHAPTERS)
+
+
+def test_the_contents_list_every_page():
+    pages = {
+        f"book/{p.stem}" for p in (PROJECT.root / "book").iterdir() if p.suffix in (".ipynb", ".md")
+    }
+    assert pages == set(PROJECT.pages)
+
+
+@each_chapter
+def test_it_is_a_notebook_without_outputs(chapter):
+    nbformat.validate(chapter.notebook)
+    assert chapter.notebook["metadata"]["kernelspec"]["name"] == "python3"
+    assert not any(c.get("outputs") or c.get("execution_count") for c in chapter.notebook["cells"])
+
+
+@each_chapter
+def test_it_runs_and_reads_the_same_in_jupyterlab(chapter):
+    tags = {tag for cell in chapter.notebook["cells"] for tag in cell["metadata"].get("tags", [])}
+    assert not tags & {"skip-execution", "raises-exception"}
+    assert not re.findall(r"^[%!].*", "\n".join(chapter.sources("code")), flags=re.MULTILINE)
+    myst = r"^(?:```|:::)\{.*|\{(?:ref|doc|cite\S*|numref|eq|term|glue\S*)\}`"
+    assert not re.findall(myst, "\n".join(chapter.sources("markdown")), flags=re.MULTILINE)
+
+
+@each_chapter
+def test_its_parameters_are_explained_and_papermill_sees_them(chapter):
+    from papermill import inspect_notebook
+
+    assert len(chapter.sources("code", "parameters")) == 1 or chapter.name == "index"
+    assert [name for name, found in chapter.parameters.items() if not found.meaning] == []
+    assert set(inspect_notebook(chapter.path)) == set(chapter.parameters)
+
+
+@pytest.mark.parametrize("name", sorted(set(CHAPTERS) - {"index", "scorecard"}))
+def test_a_teaching_chapter_has_solved_exercises(name):
+    assert len(CHAPTERS[name].sources("code", "solution")) >= 2
+
+
+@pytest.mark.parametrize("name", [n for n, c in CHAPTERS.items() if "recompute" in c.parameters])
+def test_a_recorded_chapter_has_a_record_of_its_defaults(name):
+    defaults = {key: found.default for key, found in CHAPTERS[name].parameters.items()}
+    assert defaults["recompute"] is False
+    record = records.Manifest.read(PROJECT.results / name / defaults.get("preset", "default"))
+    assert record.tables
+    assert not record.replayed
+
+
+@pytest.mark.parametrize(
+    "path", sorted(PROJECT.results.glob("*/*/run.json")), ids=lambda p: p.parts[-3]
+)
+def test_a_record_holds_its_tables_and_nothing_else(path):
+    record = records.Manifest.read(path.parent)
+    assert record.chapter == path.parts[-3]
+    assert {file.stem for file in path.parent.iterdir()} == {"run", *record.tables}
+    for name, types in record.tables.items():
+        assert list(records.load_table(path.parent, name)) == list(types)
+
+
+def test_the_commands_page_has_every_command_and_option():
+    text = (PROJECT.root / "book" / "commands.md").read_text(encoding="utf-8")
+    for name, command in typer.main.get_command(app).commands.items():
+        section = text.partition(f"\n## `ccm {name}`\n")[2].partition("\n## ")[0]
+        options = {word for p in command.params for word in p.opts if word.startswith("--")}
+        assert section
+        assert set(re.findall(r"`(--[\w-]+)`", section)) == options
