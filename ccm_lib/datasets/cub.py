@@ -60,7 +60,11 @@ def fetch() -> Path:
 
 
 def load_cub(
-    folder: str | Path | None = None, *, n_classes: int | None = None, seed: int = 0
+    folder: str | Path | None = None,
+    *,
+    n_classes: int | None = None,
+    min_species: int = 10,
+    seed: int = 0,
 ) -> Cub:
     """Read CUB in its official layout.
 
@@ -75,6 +79,8 @@ def load_cub(
     n_classes : int, optional
         Keep this many species, evenly spaced through the list, and the concepts that vary among
         them. An image is in the same split whatever the number.
+    min_species : int
+        In place of those 10. With 1, every attribute that some species has is a concept.
     seed : int
         Draws the validation set.
     """
@@ -107,7 +113,7 @@ def load_cub(
             f"{len(attributes)} attributes."
         )
     present = pd.DataFrame(percent >= 50, species.to_numpy(), attributes.to_numpy()).astype(int)
-    concepts = present.loc[:, present.sum() >= 10]
+    concepts = present.loc[:, present.sum() >= min_species]
 
     n_classes = len(species) if n_classes is None else n_classes
     if not 2 <= n_classes <= len(species):

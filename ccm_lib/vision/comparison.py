@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from itertools import permutations
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
+from torch import nn
 
+from ccm_lib.analysis.plots import plot_sweep
 from ccm_lib.bootstrap import mean_statistic, resample
 from ccm_lib.vision.routes import Fit, Route
 from ccm_lib.vision.training import Examples
@@ -28,13 +32,16 @@ class Comparison:
         self.route = route
         self._rows: dict[str, list[dict[str, Any]]] = {}
 
-    def add(self, fits: Mapping[str, Fit], tests: Mapping[str, Examples], **setting: Any) -> None:
+    def add(
+        self, fits: Mapping[str, Fit | nn.Module], tests: Mapping[str, Examples], **setting: Any
+    ) -> None:
         """Score each method on each test set. ``setting`` becomes columns of every table."""
+        networks = {m: fit.network if isinstance(fit, Fit) else fit for m, fit in fits.items()}
         y = next(iter(tests.values())).labels.numpy()
         if not all(np.array_equal(test.labels.numpy(), y) for test in tests.values()):
             raise ValueError("The test sets must hold the same images in the same order.")
         cells = [(method, name) for name in tests for method in fits]
-        hits = [self.route.predict(fits[m].network, tests[name]) == y for m, name in cells]
+        hits = [self.route.predict(networks[m], tests[name]) == y for m, name in cells]
         statistics = [mean_statistic(hit.astype(float)) for hit in hits]
         observed, draws = resample(
             statistics, range(len(y)), 1000, np.random.default_rng(self.route.seed)
@@ -55,9 +62,10 @@ class Comparison:
                 gain = accuracy[method, name] - accuracy[baseline, name]
                 note("differences", gain, method=method, baseline=baseline, test_set=name)
         for method, fit in fits.items():
-            search = fit.search.assign(method=method, chosen=fit.search["alpha"] == fit.alpha)
-            rows = search.rename(columns={"alpha": "strength"}).assign(**setting)
-            self._rows.setdefault("tuning", []).extend(rows.to_dict("records"))
+            if isinstance(fit, Fit):
+                search = fit.search.assign(method=method, chosen=fit.search["alpha"] == fit.alpha)
+                rows = search.rename(columns={"alpha": "strength"}).assign(**setting)
+                self._rows.setdefault("tuning", []).extend(rows.to_dict("records"))
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The tidy tables so far.
@@ -120,3 +128,30 @@ def verdict(claim: str, differences: pd.DataFrame, expected: str, margin: float 
         f"- **{word}.** {claim} True in {holds.sum()} of {len(holds)} comparisons, whose "
         f"differences run from {span} points."
     )
+
+
+def plot_panels(
+    results: pd.DataFrame,
+    x: str,
+    xlabel: str,
+    published: pd.DataFrame | None = None,
+    *,
+    log: bool = False,
+) -> Figure:
+    """Accuracy against the column ``x``: one panel a test set, and one for the paper's values."""
+    panels = [(f"{name} test set", rows, results) for name, rows in results.groupby("test_set")]
+    if published is not None:
+        theirs = published.assign(**{x: published["setting"].astype(float)})
+        panels.append(("published, clean", theirs, theirs))
+    figure, axes = plt.subplots(1, len(panels), figsize=(8, 3.4), squeeze=False)
+    for ax, (title, rows, peers) in zip(axes[0], panels, strict=True):
+        plot_sweep(rows, x, ax=ax)
+        # A model that is left to guess runs off the plot, or it would squash the other lines.
+        best = peers["value"].max()
+        floor = peers["value"][peers["value"] > 0.2 * best].min()
+        ax.set(title=title, xlabel=xlabel, ylabel=None, ylim=(floor - 0.03, min(best + 0.03, 1)))
+        ax.set_xscale("log" if log else "linear")
+        ax.legend().remove()
+    axes[0, 0].set_ylabel("accuracy")
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    return figure

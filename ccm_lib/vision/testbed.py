@@ -39,6 +39,14 @@ class Preset:
         """This preset, with each of ``settings`` that is neither 0 nor empty."""
         return replace(self, **{name: value for name, value in settings.items() if value})
 
+    def cost(self, when_cached: str) -> str:
+        """What a chapter takes on two cores, given its time on all species' cached features."""
+        if self.epochs:
+            return "hours on a GPU, and weeks without one"
+        if self.n_classes is not None and self.n_classes <= 20:
+            return "about 2 minutes"
+        return f"about {when_cached}, after an hour to cache the features"
+
 
 PRESETS = {
     # Always float32, so that its records hold on any processor.
@@ -184,6 +192,7 @@ class BirdsTestbed(Testbed):
                 ridges=(1e-1, 1e-2, 1e-3, 1e-4),
                 residual_ridges=(1.0, 1e-1, 1e-2, 1e-3),
                 eye_alphas=(1e-2, 3e-3, 1e-3, 3e-4),
+                concept_alpha=1e-2,
                 tol=1e-3,
                 **common,
             )

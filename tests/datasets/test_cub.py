@@ -9,11 +9,14 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from typer.testing import CliRunner
 
+from ccm_lib.analysis.plots import METHODS
 from ccm_lib.datasets import cub
 from ccm_lib.datasets.cub import cub_available, load_cub
 from ccm_lib.datasets.download import DownloadError
 from ccm_lib.datasets.locations import MissingDataError
+from ccm_lib.publish.cli import app
 from ccm_lib.vision.testbed import PRESETS, open_testbed
 
 N_CLASSES, PER_CLASS = 12, 7
@@ -51,7 +54,11 @@ def folder(tmp_path, monkeypatch):
 
 def test_exactly_half_is_present_and_rare_attributes_are_dropped(folder):
     concepts = load_cub().concepts
-    assert concepts.sum().to_dict() == {"has_crest::half": 10, "has_wing::(a)": 11, "has_tail::b": 11}
+    assert concepts.sum().to_dict() == {
+        "has_crest::half": 10,
+        "has_wing::(a)": 11,
+        "has_tail::b": 11,
+    }
 
 
 def test_splits_keep_the_official_test_set_whatever_the_seed_or_subset(folder):
@@ -119,14 +126,10 @@ def test_fetch_unpacks_once_and_never_leaves_half_a_copy(folder, archive, monkey
     assert cub.fetch() == folder
 
 
-@pytest.mark.parametrize(("name", "epochs"), [("book", 0), ("paper", 1)])
-def test_each_route_gives_five_differentiable_functions_of_pixels(folder, name, epochs):
-    preset = PRESETS[name].changed(
-        backbone="untrained", image_size=32, n_classes=4, epochs=epochs, precision="float32"
-    )
+def test_the_frozen_route_gives_five_differentiable_functions_of_pixels(folder):
+    preset = PRESETS["quick"].changed(backbone="untrained", image_size=32, n_classes=4)
     bed = open_testbed("cub", preset)
     images, examples = bed.images("test", bed.levels()), bed.examples("test", bed.levels())
-    assert (images.boxes is None) == (name == "paper")
     assert images.sigma == pytest.approx(bed.oracle[bed.split == "test"] * 0.2 / 9)
     pixels = torch.stack(list(images)).requires_grad_()
     fits = bed.fit_all()
@@ -136,6 +139,20 @@ def test_each_route_gives_five_differentiable_functions_of_pixels(folder, name, 
         expected = bed.route.outputs(fit.network, examples)
         torch.testing.assert_close(logits, expected, atol=1e-2, rtol=1e-2)
         assert torch.autograd.grad(logits[:, 0].sum(), pixels)[0].isfinite().all()
+
+
+def test_the_birds_chapter_runs_the_papers_recipe(folder, tmp_path):
+    assert open_testbed("cub", "paper").images("test").boxes is None
+    small = {"backbone": "untrained", "image_size": 32, "n_classes": 6, "epochs": 1}
+    command = ["run", "birds", "--out", str(tmp_path / "out")]
+    for name, value in ({"preset": "paper", "known_concepts": 1} | small).items():
+        command += ["-p", name, str(value)]
+    finished = CliRunner().invoke(app, command)
+    assert finished.exit_code == 0, finished.output
+    results = pd.read_csv(tmp_path / "out" / "results.csv")
+    assert results[results["method"].isin(METHODS)]["value"].between(0, 1).sum() == 5 * 3
+    assert any((tmp_path / "cache" / "checkpoints").glob("*.pt"))
+    assert not (tmp_path / "cache" / "features").exists()
 
 
 @pytest.mark.data("cub")

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,12 +6,12 @@ from torch import nn
 
 from ccm_lib.vision.comparison import Comparison, percent_table, select, verdict
 from ccm_lib.vision.frozen import FrozenRoute
-from ccm_lib.vision.routes import linear_layer
+from ccm_lib.vision.routes import Fit, linear_layer
 from ccm_lib.vision.training import Examples
 
 
 def fitted(network):
-    return SimpleNamespace(network=network, alpha=1.0, search=pd.DataFrame({"alpha": [2.0, 1.0]}))
+    return Fit(1.0, {1.0: network}, pd.DataFrame({"alpha": [2.0, 1.0]}))
 
 
 def right_on_the_first(n_right):

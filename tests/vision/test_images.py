@@ -46,7 +46,9 @@ def test_a_bad_file_is_named(tmp_path, fault):
     if fault == "floats":
         Image.fromarray(GREY.astype(np.float32)).save(path, "TIFF")
     elif fault != "missing":
-        Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64), dtype="u1")).save(path)
+        Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64), dtype="u1")).save(
+            path
+        )
         path.write_bytes(path.read_bytes()[: 1500 if fault == "truncated" else 0])
     with pytest.raises(ImageError, match=r"bird\.jpg"):
         read_image(path, 8)

@@ -35,7 +35,9 @@ def test_the_seed_alone_decides_the_result_streamed_or_not(examples):
     streamed = Examples(torch.utils.data.Subset(examples.inputs, range(97)), examples.labels)
     losses = train(fresh(), examples, SCHEDULE)
     assert losses[-1] < losses[0]
-    assert train(fresh(), streamed, SCHEDULE) == losses != train(fresh(), examples, SCHEDULE, seed=1)
+    assert (
+        train(fresh(), streamed, SCHEDULE) == losses != train(fresh(), examples, SCHEDULE, seed=1)
+    )
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(examples, tmp_path, monkeypatch):
