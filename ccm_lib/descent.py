@@ -116,11 +116,13 @@ def _descend(
     and touches it, so each coordinate has a closed form and every pass goes down.
     """
     width = len(concepts)
-    for _ in range(epochs):
+    for epoch in range(epochs):
         worst = 0.0
         for first in range(0, len(w), width):
-            worst = max(worst, _rescale(hessian, slope, w, concepts, first, alpha))
             a, r = _norms(w[first : first + width], concepts)
+            if epoch % 5 == 0 or r == 0:
+                worst = max(worst, _rescale(hessian, slope, w, concepts, first, alpha))
+                a, r = _norms(w[first : first + width], concepts)
             if r == 0:
                 continue
             for j in range(first, first + width):
@@ -193,7 +195,7 @@ def minimise_eye(
     w, slope = start.flatten(), gradient.flatten()
     for _ in range(30):
         # A Newton step costs about as much as this many passes.
-        if _descend(hessian, slope, w, concepts, alpha, tol, 10 + len(w) // 30):
+        if _descend(hessian, slope, w, concepts, alpha, tol, 30):
             break
         for _ in range(10):
             if not (w.any() and _newton(hessian, slope, w, concepts, alpha)):

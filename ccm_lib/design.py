@@ -10,7 +10,41 @@ Array = NDArray[Any]
 
 # Rows are handled in blocks of about this many entries, so that no step copies the whole table
 # or widens all of a float32 table to float64.
-_BLOCK = 2**18
+_BLOCK = 2**16
+
+
+def _spans(n: int, width: int) -> list[slice]:
+    height = max(_BLOCK // max(width, 1), min(n // 8, 1024), 1)
+    return [slice(start, start + height) for start in range(0, n, height)]
+
+
+def condense(X: Array, y: Array, weight: Array) -> tuple[Array, Array]:
+    """``2 (columns + 1)`` equally weighted rows with the means and covariances of these.
+
+    Least squares depends on nothing else, so a tall table need be read only once.
+    """
+    p = X.shape[1]
+    spans, uniform = _spans(len(X), p), np.ptp(weight) == 0
+    # Moments about a point near the mean lose no digits; a median also zeroes a constant column.
+    centre = np.append(np.median(X[:: len(X) // 99 + 1], axis=0), weight @ y)
+    moments, buffer = np.zeros((p + 2, p + 2)), np.empty((len(y[spans[0]]), p + 2))
+    for span in spans:
+        block = buffer[: len(y[span])]
+        np.subtract(X[span], centre[:p], out=block[:, :p])
+        block[:, p], block[:, -1] = y[span] - centre[p], 1
+        if not uniform:
+            block *= np.sqrt(weight[span, None])
+        moments += block.T @ block
+    moments /= moments[-1, -1]
+    drift = moments[-1, :-1]
+    covariance = moments[:-1, :-1] - np.outer(drift, drift)
+    spread = np.sqrt(covariance.diagonal().clip(0))
+    units = np.where(spread > 0, spread, 1)
+    values, vectors = np.linalg.eigh(covariance / np.outer(units, units))
+    values[values < 1e-14 * values[-1]] = 0  # rounding error, which would tell copies apart
+    half = np.sqrt((p + 1) * values)[:, None] * vectors.T * spread
+    table = centre + drift + np.concatenate([half, -half])
+    return table[:, :p], table[:, p]
 
 
 class Design:
@@ -26,41 +60,43 @@ class Design:
     """
 
     def __init__(self, X: Array, weight: Array, standardize: bool = True) -> None:
-        self.X = np.empty(X.shape, dtype=np.float32 if X.dtype == np.float32 else np.float64)
-        spans = self._spans(X.shape[1])
-        # Measuring from the first row makes a constant column exactly zero.
-        self.mean = X[0] + sum(weight[s] @ np.subtract(X[s], X[0], dtype=float) for s in spans)
-        variance = np.zeros(X.shape[1])
-        for span in spans:
-            self.X[span] = centred = X[span] - self.mean
-            variance += weight[span] @ np.square(centred, out=centred)
-        spread = np.sqrt(variance)
-        self.constant = spread <= 8 * np.finfo(float).eps * np.abs(self.mean)
-        self.scale = np.where(self.constant | (not standardize), 1.0, spread)
-        self.X *= np.where(self.constant, 0.0, 1 / self.scale)
-
-    def _spans(self, width: int) -> list[slice]:
-        height = max(_BLOCK // max(width, 1), 256)
-        return [slice(start, start + height) for start in range(0, len(self.X), height)]
+        n, p = X.shape
+        # By columns, since the solver gathers a working set of them at every step.
+        self.X = np.empty((n, p), np.float32 if X.dtype == np.float32 else np.float64, order="F")
+        self.mean, self.spread, self.scale = np.empty(p), np.empty(p), np.ones(p)
+        self.constant = np.empty(p, dtype=bool)
+        width = max(_BLOCK // n, min(p // 8, 16), 1)
+        for group in (slice(start, start + width) for start in range(0, p, width)):
+            # Measuring from the first row makes a constant column exactly zero.
+            block = np.subtract(X[:, group], X[0, group], dtype=float, order="F")
+            drift = weight @ block
+            block -= drift
+            mean, spread = X[0, group] + drift, np.sqrt(weight @ block**2)
+            constant = spread <= 8 * np.finfo(float).eps * np.abs(mean)
+            self.mean[group], self.constant[group] = mean, constant
+            if standardize:
+                self.scale[group] = np.where(constant, 1, spread)
+            self.spread[group] = spread / self.scale[group]
+            np.multiply(block, ~constant / self.scale[group], out=self.X[:, group])
 
     def blocks(self, columns: Array | None = None) -> Iterator[tuple[slice, Array]]:
         """Yield ``(rows, X[rows, columns])`` in float64; ``columns`` are sorted positions."""
-        if columns is None or len(columns) == self.X.shape[1]:
-            for rows in self._spans(self.X.shape[1]):
-                yield rows, self.X[rows].astype(float, copy=False)
-        else:
-            for rows in self._spans(len(columns)):
-                yield rows, self.X[rows].take(columns, axis=1).astype(float, copy=False)
+        n, p = self.X.shape
+        chosen = slice(None) if columns is None or len(columns) == p else columns
+        for rows in _spans(n, p if columns is None else len(columns)):
+            yield rows, self.X.T[chosen, rows].T.astype(float, copy=False)
 
     def scores(self, weights: Array) -> Array:
         """``X @ weights.T``, skipping unused columns when they are most of them."""
         used = np.flatnonzero(weights.any(axis=0))
-        if 8 * len(used) > weights.shape[1]:
-            return np.concatenate([block @ weights.T for _, block in self.blocks()])
+        if 3 * len(used) > weights.shape[1]:
+            used = np.arange(weights.shape[1])
         return np.concatenate([block @ weights[:, used].T for _, block in self.blocks(used)])
 
     def correlate(self, residual: Array) -> Array:
         """``residual.T @ X``."""
+        if self.X.dtype == float:
+            return residual.T @ self.X
         total = np.zeros((residual.shape[1], self.X.shape[1]))
         for rows, block in self.blocks():
             total += residual[rows].T @ block
@@ -72,7 +108,8 @@ class Design:
         signature = np.abs(self.correlate(probe)[0])
         copies = np.zeros(len(signature), dtype=bool)
         for i in np.flatnonzero(originals & ~self.constant):
-            for j in np.flatnonzero(~originals & np.isclose(signature, signature[i], 1e-6, 0)):
+            alike = abs(signature - signature[i]) <= 1e-6 * signature[i]
+            for j in np.flatnonzero(alike & ~originals):
                 a, b = self.X[:, i], self.X[:, j]
                 copies[j] |= min(np.abs(a - b).max(), np.abs(a + b).max()) <= 1e-9 * np.abs(a).max()
         return copies

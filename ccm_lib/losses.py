@@ -86,13 +86,18 @@ class Multinomial(_LogLoss):
     """Log loss of one score a class, for labels 0 to ``n_outputs - 1``."""
 
     def evaluate(self, scores: Array) -> tuple[Array, Array]:
-        truth = np.arange(len(scores)), self.y
-        residual = scores - scores.max(axis=1, keepdims=True)
+        rows = np.arange(len(scores))
+        truth, top = (rows, self.y), (rows, scores.argmax(axis=1))
+        residual = scores - scores[top][:, None]
         losses = -residual[truth]
-        total = np.exp(residual, out=residual).sum(axis=1)
-        residual /= total[:, None]
-        residual[truth] -= 1
-        return losses + np.log(total), residual
+        # Summing the other classes apart keeps the digits of a tiny loss.
+        np.exp(residual, out=residual)[top] = 0
+        rest = residual.sum(axis=1)
+        losses += np.log1p(rest)
+        residual[top] = 1
+        residual /= 1 + rest[:, None]
+        residual[truth] = np.expm1(-losses)
+        return losses, residual
 
     def curvature(self, residual: Array) -> tuple[Array, Array]:
         probability = residual.copy()

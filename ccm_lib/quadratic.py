@@ -27,10 +27,13 @@ class Quadratic:
     gradients and the duality gap, which decide the answer, stay in float64.
     """
 
-    def __init__(self, design: Design, columns: Array, curvature: Curvature) -> None:
+    def __init__(self, design: Design, columns: Array, curvature: Curvature, speed: float) -> None:
         self.design, self.columns, self.curvature = design, columns, curvature
         self.n_outputs = curvature[0].shape[1]
         self.small = self.n_outputs * len(columns) <= (3000 if self.n_outputs == 1 else 1000)
+        # With many classes the model is flat in directions where the loss is not. Damping, which
+        # fades as the gradient's ``speed`` does, keeps a step from running off along them.
+        self.damping = 0.2 * speed * design.spread.mean() if self.n_outputs > 1 else 0.0
         self.intercept_inverse = invert_intercept_curvature(curvature)
 
     @cached_property
@@ -49,13 +52,13 @@ class Quadratic:
                 spread = (v[rows, :, None] * block[:, None, :]).reshape(len(block), -1)
                 hessian -= spread.T @ spread
                 cross -= v[rows].T @ spread
-        hessian -= cross.T @ self.intercept_inverse @ cross
+        hessian -= np.dot(cross.T @ self.intercept_inverse, cross)
         return hessian
 
     @cached_property
     def _single(self) -> tuple[Array, Curvature]:
         X, (d, v) = self.design.X, self.curvature
-        X = X if len(self.columns) == X.shape[1] else X.take(self.columns, axis=1)
+        X = X if len(self.columns) == X.shape[1] else X.T[self.columns].T
         single = np.float32
         return X.astype(single, copy=False), (
             d.astype(single),
@@ -80,7 +83,7 @@ class Quadratic:
         pull = d * change
         if v is not None:
             pull -= np.multiply(v, np.einsum("ik,ik->i", v, change)[:, None], out=change)
-        return (pull.T @ X).astype(float)
+        return pull.T @ X + self.damping * step
 
 
 def accelerate(
@@ -88,7 +91,7 @@ def accelerate(
 ) -> Array:
     """Minimise the model plus a penalty known only by its proximal step (FISTA with restarts).
 
-    Stops once its steps have shrunk tenfold: a rough Newton step is enough, and a cheap one.
+    Stops once its steps have shrunk about fivefold: a rough Newton step is enough, and a cheap one.
     """
     point = ahead = start
     slope = slope_ahead = gradient
@@ -102,10 +105,10 @@ def accelerate(
             return new
         bend = model.dot(move)
         if size * np.vdot(move, bend) > length:
-            size /= 2
+            size *= 0.7
             continue
         first = first or length / size**2
-        if length / size**2 < 1e-2 * first:
+        if length / size**2 < 0.05 * first:
             return new
         if np.vdot(move, new - point) < 0:
             momentum = 1.0
@@ -113,5 +116,5 @@ def accelerate(
         carry, new_slope = (previous - 1) / momentum, slope_ahead + bend
         ahead, slope_ahead = new + carry * (new - point), new_slope + carry * (new_slope - slope)
         point, slope = new, new_slope
-        size *= 1.05
+        size *= 1.02
     return point

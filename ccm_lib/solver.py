@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ccm_lib.design import Array, Design
+from ccm_lib.design import Array, Design, condense
 from ccm_lib.losses import Loss, Squared
 from ccm_lib.penalties import Norm, Penalty
 from ccm_lib.quadratic import Quadratic, invert_intercept_curvature
@@ -63,47 +63,27 @@ class Solver:
         offset: Array | None = None,
         start: Array | None = None,
     ) -> None:
-        self.design = Design(X, loss.weight, standardize)
-        self.loss, self.penalty = loss, penalty
-        self.redundant = penalty.redundant(self.design)
-        self.intercept = loss.null_intercept()
-        null_scores = np.tile(self.intercept, (len(X), 1))
-        self.null_loss = float(loss.weight @ loss.evaluate(null_scores)[0])
-        if offset is not None:
-            self.intercept = np.zeros(loss.n_outputs)
-        self._offset = np.zeros((1, 1)) if offset is None else offset
+        intercept = loss.null_intercept()
+        self.null_loss = float(loss.weight @ loss.evaluate(np.tile(intercept, (len(X), 1)))[0])
         self._shift = np.zeros(1)
         if isinstance(loss, Squared):
-            self._condense()
+            y = loss.y if offset is None else loss.y - offset[:, 0]
+            self._shift, offset = Squared(y, loss.weight).null_intercept(), None
+            intercept, loss = np.zeros(1), Squared(y - self._shift, loss.weight)
+            if X.shape[1] <= min(len(X) / 10, 1000):
+                X, y = condense(X, loss.y, loss.weight)
+                loss = Squared(y)
+        self.design, self.loss, self.penalty = Design(X, loss.weight, standardize), loss, penalty
+        self.redundant = penalty.redundant(self.design)
+        self._offset = np.zeros(1) if offset is None else offset
 
         self.weights = np.zeros((loss.n_outputs, X.shape[1]))
+        self.intercept = intercept if offset is None else np.zeros(loss.n_outputs)
         self._restart()
         self._null_gradient = self.gradient
         if start is not None:
             self.weights = start * self.design.scale * ~self.redundant
             self._restart()
-
-    def _condense(self) -> None:
-        """Centre a least-squares problem; swap a tall one for few rows with the same moments."""
-        weight, (n, p) = self.loss.weight, self.design.X.shape
-        y = self.loss.y - self._offset[:, 0]
-        self._shift = Squared(y, weight).null_intercept()
-        self.loss = Squared(y - self._shift, weight)
-        self._offset, self.intercept = np.zeros((1, 1)), np.zeros(1)
-        if n < 10 * p or p > 1000:
-            return
-        moments = np.zeros((p + 1, p + 1))
-        for rows, block in self.design.blocks():
-            both = np.column_stack([block, self.loss.y[rows]])
-            both *= np.sqrt(weight[rows, None])
-            moments += both.T @ both
-        spread = np.sqrt(moments.diagonal())
-        units = np.where(spread > 0, spread, 1)
-        values, vectors = np.linalg.eigh(moments / np.outer(units, units))
-        half = np.sqrt((p + 1) * values.clip(0))[:, None] * vectors.T * spread
-        table = np.concatenate([half, -half])
-        self.loss = Squared(table[:, -1])
-        self.design.X = table[:, :-1].copy()
 
     def _restart(self) -> None:
         scores = self.design.scores(self.weights) + self.intercept + self._offset
@@ -151,7 +131,9 @@ class Solver:
         while (gap := self.gap(alpha)) > goal:
             # How far optimality conditions may be off for the gap to close.
             slack = min(goal / (np.abs(self.weights).sum() + 1e-300), alpha * np.sqrt(tol))
-            if n_iter == max_iter or not self._step(float(alpha), 0.1 * slack):
+            # Far from the answer the quadratic model is rough, and not worth solving well.
+            far = gap > 0.1 * self.null_loss and not isinstance(self.loss, Squared)
+            if n_iter == max_iter or not self._step(float(alpha), 0.1 * slack, 0.03 * far):
                 advice = "max_iter" if n_iter == max_iter else "tol, since rounding limits it"
                 warnings.warn(
                     f"After {n_iter} iterations at alpha={alpha:.3g} the duality gap is "
@@ -167,15 +149,18 @@ class Solver:
     def least_squares(self) -> Solution:
         """With squared loss and no penalty, the solution whose weights have the least norm."""
         root = np.sqrt(self.loss.weight)
-        # A condensed table holds each direction to about the square root of rounding error.
+        # Condensing squares the table, so it keeps directions down to the root of rounding error.
         weights = np.linalg.lstsq(self.design.X * root[:, None], self.loss.y * root, 1e-7)[0]
         return Solution(*self.design.to_user_units(weights[None], self._shift), np.nan, 1)
 
-    def _working_set(self, alpha: float) -> tuple[Array, Penalty]:
-        """The columns in use, and those that a short proximal gradient step would bring in."""
+    def _working_set(self, alpha: float) -> tuple[Array, Penalty, float]:
+        """The columns in use, and those that a short proximal gradient step would bring in.
+
+        Also the penalty on them, and that step's speed: how far the weights are from optimal.
+        """
         used = self.weights.any(axis=0)
         if self.penalty.restrict(np.flatnonzero(used)) is None:
-            return np.arange(len(used)), self.penalty
+            return np.arange(len(used)), self.penalty, 0.0
         trial = self.penalty.prox(
             self.weights - 1e-3 * self.gradient * ~self.redundant, 1e-3 * alpha
         )
@@ -183,16 +168,17 @@ class Solver:
         entering = np.flatnonzero((eagerness > 0) & ~used)
         used[entering[np.argsort(-eagerness[entering])[: max(50, used.sum())]]] = True
         columns = np.flatnonzero(used)
-        return columns, self.penalty.restrict(columns) or self.penalty
+        speed = np.abs(trial - self.weights).max(initial=0) / 1e-3
+        return columns, self.penalty.restrict(columns) or self.penalty, speed
 
-    def _step(self, alpha: float, tol: float) -> bool:
+    def _step(self, alpha: float, tol: float, rough: float) -> bool:
         """Take one proximal Newton step; false if none goes down."""
-        columns, penalty = self._working_set(alpha)
+        columns, penalty, speed = self._working_set(alpha)
         if not len(columns):
             return False
-        model = Quadratic(self.design, columns, self.curvature)
+        model = Quadratic(self.design, columns, self.curvature, speed)
         gradient, start = self.gradient.take(columns, axis=1), self.weights.take(columns, axis=1)
-        end = penalty.minimise(model, gradient, start, alpha, tol)
+        end = penalty.minimise(model, gradient, start, alpha, max(tol, rough * speed))
         if np.array_equal(end, start):
             return False
         step = np.zeros_like(self.weights)

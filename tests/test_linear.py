@@ -46,7 +46,8 @@ def scores(model, table):
 @every_estimator
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learn_contract(kind):
-    check_estimator(kind(concepts=[0]))
+    short = {"n_alphas": 6, "n_resamples": 10} if kind.__name__.endswith("CV") else {}
+    check_estimator(kind(concepts=[0], **short))
 
 
 def test_import_leaves_torch_alone():
@@ -235,7 +236,7 @@ def test_bad_arguments_are_named(option):
 
 
 def test_warm_start_reaches_the_same_fit_sooner():
-    cold = fit(EYEClassifier, X, alpha=0.009)
-    warm = fit(EYEClassifier, X, warm_start=True).set_params(alpha=0.009).fit(X, LABELS)
+    cold = fit(EYEClassifier, X, alpha=0.009, tol=1e-9)
+    warm = fit(EYEClassifier, X, warm_start=True, tol=1e-9).set_params(alpha=0.009).fit(X, LABELS)
     np.testing.assert_allclose(warm.coef_, cold.coef_, atol=1e-4)
     assert warm.n_iter_ < cold.n_iter_
