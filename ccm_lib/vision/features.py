@@ -63,7 +63,7 @@ def extract_features(
     try:
         network.to(where).eval()
         starts = range(0, len(keys), _BATCH_SIZE)
-        for start in tqdm(starts, "Features", unit="batch", disable=not (progress and keys)):
+        for start in tqdm(starts, "Features", leave=False, disable=not (progress and keys)):
             batch = keys[start : start + _BATCH_SIZE]
             pixels = torch.stack([images[missing[key][0]] for key in batch]).to(where)
             half = torch.autocast(where.type, torch.bfloat16, enabled=precision == "bfloat16")
