@@ -293,7 +293,7 @@ def _predictor(
 def _is_identifier(name: str, kind: str, text: pd.Series) -> bool:
     if kind == "date" or len(text) < 2 * MIN_COUNT:
         return False
-    if kind == "number" and text.str.contains(r"[.,]\d*[1-9]").any():
+    if kind == "number" and text.head(1_000).str.contains(r"[.,]\d*[1-9]").any():
         return False
     distinct = text.nunique()
     if _ID_NAME.search(name) and distinct > 2 * MIN_COUNT:

@@ -79,16 +79,16 @@ def coefficients(study: Study, pipeline: Pipeline) -> pd.DataFrame:
 def _tune(model: ConceptModel, study: Study) -> ConceptModel:
     """Weaken the ridge until the validation loss has stopped falling, then refit at its best."""
     X, y = study.train.X.to_numpy(), study.train.y
-    folds = [(clone(model), fitted, held) for fitted, held in study.folds]
+    folds = [(clone(model), X[fitted], y[fitted], X[held], y[held]) for fitted, held in study.folds]
     losses: list[float] = []
     for alpha in RIDGES:
         total = 0.0
-        for part, fitted, held in folds:
-            part.set_params(alpha=alpha).fit(X[fitted], y[fitted])
+        for part, X_fit, y_fit, X_held, y_held in folds:
+            part.set_params(alpha=alpha).fit(X_fit, y_fit)
             if is_classifier(part):
-                total -= part.predict_log_proba(X[held])[np.arange(len(held)), y[held]].sum()
+                total -= part.predict_log_proba(X_held)[np.arange(len(y_held)), y_held].sum()
             else:
-                total += np.square(part.predict(X[held]) - y[held]).sum()
+                total += np.square(part.predict(X_held) - y_held).sum()
         losses.append(total)
         # The strongest ridges all but ignore the data, so a flat start is not yet a minimum.
         if alpha < 0.05 and min(losses[-3:]) > min(losses[:-3]) * (1 - 1e-5):

@@ -154,8 +154,8 @@ def _advice(study: Study, findings: Findings) -> list[str]:
         )
     if remaining := [name for name in alarms if columns.at[name, "CCM EYE"] > 0]:
         advice.append(
-            f"EYE still gives some weight to {_names(remaining)}. To remove it, use `drop` and "
-            "run again."
+            f"EYE still gives some weight to {_names(remaining)}. Run again with a stronger "
+            "penalty (`rule` 1se), or remove it for certain with `drop`."
         )
     if doubtful := [
         name

@@ -20,6 +20,7 @@ _NUMBER = {
     "point": _TEMPLATE.replace("G", ",").replace("D", r"\."),
     "comma": _TEMPLATE.replace("G", ".").replace("D", ","),
 }
+_PLAIN = r"(?:-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?)?"
 _ANY_NUMBER = f"(?:{_NUMBER['point']}|{_NUMBER['comma']})"
 _QUANTITY = rf"(?:[<>≤≥~$€£]=? ?)?{_ANY_NUMBER}(?: ?[%$€£]| ?[a-zA-Zμ°/]{{2,8}}| [a-zA-Z])?"
 
@@ -43,6 +44,8 @@ class Values:
     def __init__(self, table: Table) -> None:
         self.table = table
         self._missing = _MISSING + [word.strip().lower() for word in table.reading.missing]
+        self._codes = pd.to_numeric(pd.Series(table.reading.missing), errors="coerce").dropna()
+        self._plain: dict[str, bool] = {}
 
     def kind(self, name: str) -> str:
         """``"number"``, ``"date"``, ``"code"`` (digits with leading zeros) or ``"category"``.
@@ -50,6 +53,8 @@ class Values:
         A column that is mostly numbers or dates is of that kind, so that reading it reports its
         stray words.
         """
+        if self._is_plain(name):
+            return "number"
         cells = self._measurements(name)
         if cells.str.fullmatch(r"0\d+").any() and not cells.str.contains(r"[.,]").any():
             return "code"
@@ -74,6 +79,8 @@ class Values:
     def text(self, name: str) -> pd.Series:
         """The cells of a column that are not missing."""
         cells = self.table.cells[name]
+        if self._is_plain(name) and self._codes.empty:
+            return cells[cells != ""]
         return cells[~cells.str.lower().isin(self._missing)]
 
     def spellings(self, name: str) -> dict[str, list[str]]:
@@ -93,10 +100,18 @@ class Values:
             f"{self.table.name}, line {line}, column {name!r}: {cell!r}{others} {problem}"
         )
 
+    def _is_plain(self, name: str) -> bool:
+        """Whether each cell is blank or a number as programs write it, which spares most checks."""
+        if name not in self._plain:
+            self._plain[name] = bool(self.table.cells[name].str.fullmatch(_PLAIN).all())
+        return self._plain[name]
+
     def _measurements(self, name: str) -> pd.Series:
         cells = self.text(name)
+        if self._is_plain(name):
+            return cells
         cells = cells[~cells.isin(_NO_NUMBER)]
-        if not cells.str.isascii().all():
+        if cells.str.contains(r"[^ -~]").any():
             cells = cells.str.normalize("NFKC").str.replace("\u2212", "-").str.replace("’", "'")
         return cells
 
@@ -113,16 +128,18 @@ class Values:
     def _numbers(self, name: str) -> pd.Series:
         cells = self._measurements(name)
         mark = self.table.reading.decimal or self._decimal_mark(name, cells)
-        if not (valid := cells.str.fullmatch(_NUMBER[mark])).all():
-            self._stray(name, ~valid, f"number with a decimal {mark}")
-        values = _to_floats(cells, mark)
+        if mark == "comma" or not self._is_plain(name):
+            if not (valid := cells.str.fullmatch(_NUMBER[mark])).all():
+                self._stray(name, ~valid, f"number with a decimal {mark}")
+            separators = "[, ']" if mark == "point" else "[. ']"
+            cells = cells.str.replace(separators, "", regex=True).str.replace(",", ".")
+        values = cells.astype("float64[pyarrow]").astype(np.float64)
         if not (finite := values.abs() < 1e100).all():
             self._stray(name, ~finite, "number of a usable size")
-        codes = pd.to_numeric(pd.Series(self._missing), errors="coerce").dropna()
-        return values[~values.isin(codes)]
+        return values[~values.isin(self._codes)]
 
     def _decimal_mark(self, name: str, cells: pd.Series) -> str:
-        commas = cells.str.contains(",", regex=False).any()
+        commas = not self._is_plain(name) and cells.str.contains(",", regex=False).any()
         if not commas and self.table.separator in ("", ","):
             return "point"
         point, comma = (cells.str.fullmatch(pattern) for pattern in _NUMBER.values())
@@ -192,12 +209,3 @@ class Values:
             first != second,
             "could give the day or the month first. Set the option date_order to dmy or mdy.",
         )
-
-
-def _to_floats(cells: pd.Series, mark: str) -> pd.Series:
-    separators = "[, ']" if mark == "point" else "[. ']"
-    if cells.str.contains(separators).any():
-        cells = cells.str.replace(separators, "", regex=True)
-    if mark == "comma":
-        cells = cells.str.replace(",", ".")
-    return cells.astype("float64[pyarrow]").astype(np.float64)
