@@ -72,12 +72,14 @@ def load_nih(folder: str | Path | None = None, *, views: list[str] | None = None
     listed = [{xrays.finding_name(name) for name in text.split("|")} - {""} for text in labels]
     known = pd.Series([names <= set(FINDINGS) for names in listed], index=rows.index, dtype=bool)
     xrays.require(known, labels, path, f"names from {list(FINDINGS)} joined by '|'")
+    view = rows["View Position"]
+    xrays.require(view.str.upper().isin(["PA", "AP", ""]), view, path, "PA, AP or blank")
     table = pd.DataFrame(
         {
             "image": rows["Image Index"].map(lambda name: images.get(Path(name).stem)),
             "patient": xrays.read_ids(rows["Patient ID"], path),
             "sex": xrays.read_sex(rows["Patient Sex"], path),
-            "view": rows["View Position"],
+            "view": view,
             **{finding: [float(finding in names) for names in listed] for finding in FINDINGS},
         }
     )

@@ -80,7 +80,8 @@ def finding_name(name: str) -> str:
 
 def scan(folder: Path) -> tuple[list[Path], dict[str, str]]:
     """The tables anywhere under a folder, nearest first, and its images by name without suffix."""
-    tables, images = [], {}
+    tables: list[Path] = []
+    images: dict[str, str] = {}
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders.sort()  # so that the same copy wins on every system when an image is there twice
         for name in sorted(names):

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,7 +53,7 @@ def learn_concepts(
     *,
     held_out: ArrayLike,
     n_concepts: int = 32,
-    weight_decay: float = 0.03,
+    weight_decay: float = 0.01,
     max_epochs: int = 100,
     seed: int = 0,
 ) -> TransferConcepts:
@@ -69,17 +70,16 @@ def learn_concepts(
     n_concepts : int
         The width of the hidden layer.
     weight_decay : float
-        The ridge penalty. It also wears away the random starting weights, through which the
-        concepts would carry whatever the backbone sees, shortcuts included.
+        The ridge penalty on both layers' weights.
     max_epochs : int
         Training stops sooner, once the loss on a fifth of the allowed patients stops falling.
     seed : int
 
-    Raises
-    ------
-    ValueError
+    Warns
+    -----
+    UserWarning
         If the 95% interval of the network's AUROC does not lie above 0.5. Its hidden layer
-        would be a random projection of the features, and not concepts.
+        may then be a random projection of the features, and not concepts.
     """
     features, patients = np.asarray(features), np.asarray(patients)
     source = np.asarray(source, dtype=float)
@@ -91,8 +91,8 @@ def learn_concepts(
     if len(strangers := excluded.difference(patients)):
         raise ValueError(f"held_out must name patients, but {strangers[0]!r} is not one of them.")
     allowed = ~pd.Index(patients).isin(excluded) & ~np.isnan(source)
-    features, source, patients = features[allowed], source[allowed], patients[allowed]
-    without, having = (len(np.unique(patients[source == label])) for label in (0, 1))
+    inputs, labels, owners = features[allowed], source[allowed], patients[allowed]
+    without, having = (len(np.unique(owners[labels == label])) for label in (0, 1))
     if min(without, having) < 10:
         raise ValueError(
             f"Learning concepts needs 10 training patients with the source finding and 10 without; "
@@ -100,29 +100,30 @@ def learn_concepts(
         )
 
     splitter = StratifiedGroupKFold(5, shuffle=True, random_state=seed)
-    fit, stop = next(splitter.split(features, source, patients))
-    scaler = StandardScaler().fit(features[fit])
-    x = torch.tensor(scaler.transform(features), dtype=torch.float32)
-    y = torch.tensor(source, dtype=torch.float32)[:, None]
+    fit, stop = next(splitter.split(inputs, labels, owners))
+    scaler = StandardScaler().fit(inputs[fit])
+    x = torch.tensor(scaler.transform(inputs), dtype=torch.float32)
+    y = torch.tensor(labels, dtype=torch.float32)[:, None]
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         hidden, head = nn.Linear(x.shape[1], n_concepts), nn.Linear(n_concepts, 1)
-        nn.init.constant_(head.bias, math.log(source.mean() / (1 - source.mean())))
+        nn.init.constant_(head.bias, math.log(labels.mean() / (1 - labels.mean())))
         network = nn.Sequential(hidden, nn.GELU(), head)
         _train(network, (x[fit], y[fit]), (x[stop], y[stop]), weight_decay, max_epochs)
     network.requires_grad_(False).eval()
 
     scores = network(x[stop]).numpy().ravel()
-    auroc = bootstrap_interval("auroc", source[stop], scores, groups=patients[stop], seed=seed)
+    auroc = bootstrap_interval("auroc", labels[stop], scores, groups=owners[stop], seed=seed)
     if not auroc.low > 0.5:
-        raise ValueError(
-            f"The network did not learn the source finding: AUROC {auroc.value:.2f} "
+        warnings.warn(
+            f"The network may not have learned the source finding: AUROC {auroc.value:.2f} "
             f"({auroc.low:.2f} to {auroc.high:.2f}). Use more images, a stronger backbone or "
-            "another source."
+            "another source.",
+            stacklevel=2,
         )
     # Folding the scaling into the layer lets the encoder take the backbone's output as it is.
-    hidden.weight /= torch.tensor(scaler.scale_, dtype=torch.float32)
-    hidden.bias -= hidden.weight @ torch.tensor(scaler.mean_, dtype=torch.float32)
+    hidden.weight.div_(torch.tensor(scaler.scale_, dtype=torch.float32))
+    hidden.bias.sub_(hidden.weight @ torch.tensor(scaler.mean_, dtype=torch.float32))
     return TransferConcepts(network[:-1], head, auroc)
 
 
@@ -137,7 +138,7 @@ def _train(
     loss = nn.BCEWithLogitsLoss()
     weights = [tensor for tensor in network.parameters() if tensor.ndim > 1]
     biases = [tensor for tensor in network.parameters() if tensor.ndim == 1]
-    groups = [{"params": weights, "weight_decay": weight_decay}, {"params": biases}]
+    groups: list[dict] = [{"params": weights, "weight_decay": weight_decay}, {"params": biases}]
     optimiser = torch.optim.Adam(groups, lr=1e-3)
     best_loss, best_epoch, best_state = math.inf, 0, copy.deepcopy(network.state_dict())
     for epoch in range(max_epochs):

@@ -99,6 +99,7 @@ def test_missing_images_and_blank_labels_are_counted(tmp_path):
         (TABLE.replace("Patient ID", "Subject"), "0 columns named 'Patient ID'"),
         (TABLE.replace("|", ";"), "data row 1: Finding Labels is 'Cardiomegaly;Effusion'"),
         (TABLE.replace(",F,", ",W,"), "data row 3: Patient Sex is 'W'"),
+        (TABLE.replace(",AP,", ",AP.,"), "data row 2: View Position is 'AP.'"),
         (TABLE.replace(",12,", ",,"), "data row 3: Patient ID is ''"),
         (TABLE.replace("7_001", "7_000"), "data row 2: Image Index .* one row only"),
         ("", "not a whole"),

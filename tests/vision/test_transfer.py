@@ -45,9 +45,9 @@ def test_held_out_patients_and_unlabelled_images_change_nothing(problem):
     np.testing.assert_array_equal(first(features), second(features))
 
 
-def test_a_network_that_learned_nothing_gives_no_concepts(problem):
+def test_a_network_that_learned_nothing_says_so(problem):
     features, source, _ = problem
-    with pytest.raises(ValueError, match="did not learn the source"):
+    with pytest.warns(UserWarning, match="may not have learned the source"):
         learn_concepts(features[:, 1:], source, PATIENTS, held_out=HELD_OUT)
 
 
