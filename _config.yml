@@ -30,6 +30,7 @@ sphinx:
   config:
     project: Concept credible models
     language: en
+    html_context: { default_mode: auto }
     mathjax_path: tex-svg-full.js # a local copy: the site needs no network
     mathjax3_config:
       options: { enableMenu: false }
@@ -43,6 +44,7 @@ sphinx:
     autosummary_generate: false
     napoleon_google_docstring: false
     napoleon_use_ivar: true
+    strip_signature_backslash: true # or coef_ would lose its underscore
     napoleon_use_rtype: false
     toc_object_entries_show_parents: hide
     bibtex_default_style: plain

@@ -10,6 +10,12 @@ from ccm_lib.publish import assets, launch
 def _complete_page(app: Sphinx, page: str, _template: str, context: dict[str, Any], _: Any) -> None:
     if f'class="{assets.INTERACTIVE_CLASS}"' in context.get("body", ""):
         app.add_js_file(assets.plotly_script().name, loading_method="defer")
+    # Jupyter Book always loads Thebe, which the book does not use, and twice, which is an error.
+    context["script_files"][:] = [
+        script
+        for script in context["script_files"]
+        if "thebe" not in f"{script.filename} {script.attributes.get('body')}"
+    ]
     for group in context.get("header_buttons", []):
         for button in group.get("buttons", []):
             if button.get("text") == "Colab":
