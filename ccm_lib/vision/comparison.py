@@ -109,7 +109,8 @@ def verdict(claim: str, differences: pd.DataFrame, expected: str, margin: float 
         The rows of a :class:`Comparison`'s ``differences`` that the claim is about.
     expected : {"better", "level", "no worse"}
         A comparison is *better* if its interval lies above 0, *level* if it is at most ``margin``
-        from 0, and *no worse* if it is at least ``-margin``.
+        from 0, and *no worse* if it is at least ``-margin``. Gains whose intervals all reach 0
+        are called unclear.
     margin : float
     """
     if differences.empty:
@@ -121,6 +122,8 @@ def verdict(claim: str, differences: pd.DataFrame, expected: str, margin: float 
         "no worse": value >= -margin,
     }[expected]
     word = "Held" if holds.all() else "Held in part" if holds.any() else "Did not hold"
+    if expected == "better" and not holds.any() and (value > 0).all():
+        word = "Unclear"
     if len(holds) == 1:
         return f"- **{word}.** {claim} The difference is {percent(differences, True)} points."
     span = f"{100 * value.min():+.1f} to {100 * value.max():+.1f}".replace("-", "−")

@@ -133,13 +133,15 @@ class Testbed(ABC):
         train: Examples,
         validation: Examples,
         rule: str = "1se",
+        cbm: Fit | None = None,
     ) -> dict[str, Fit]:
         """The five methods, given the concept network and STD(X). ``rule`` tunes the two CCMs.
 
         As in the authors' code, STD(X)'s logits are the features of EYE and of STD(C, X).
+        ``cbm`` is fitted here unless it is given.
         """
         route, features = self.route, standard.network
-        cbm = route.fit_cbm(concept_net, train, validation)
+        cbm = cbm or route.fit_cbm(concept_net, train, validation)
         res = route.fit_res(cbm.network, standard.network, train, validation)
         eye = route.fit_eye(concept_net, features, train, validation)
         return {
@@ -191,7 +193,6 @@ class BirdsTestbed(Testbed):
                 precision=preset.precision,
                 ridges=(1e-1, 1e-2, 1e-3, 1e-4),
                 residual_ridges=(1.0, 1e-1, 1e-2, 1e-3),
-                eye_alphas=(1e-2, 3e-3, 1e-3, 3e-4),
                 concept_alpha=1e-2,
                 tol=1e-3,
                 **common,
