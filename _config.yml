@@ -30,6 +30,7 @@ sphinx:
   config:
     project: Concept credible models
     language: en
+    html_use_index: false
     html_context: { default_mode: auto }
     mathjax_path: tex-svg-full.js # a local copy: the site needs no network
     mathjax3_config:

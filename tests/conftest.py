@@ -42,4 +42,4 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=_chromium())
+        yield playwright.chromium.launch(executable_path=_chromium(), args=["--disable-gpu"])

@@ -92,7 +92,7 @@ class _Build:
                 read.append(keys.folder_key(self.project.results))
                 inputs = keys.digest(self.shared_key, read if number else None)
                 outcomes = joblib.Parallel(self.jobs, backend="threading", batch_size=1)(
-                    joblib.delayed(self._update)(chapter, inputs, tables) for chapter in wave
+                    joblib.delayed(self._attempt)(chapter, inputs, tables) for chapter in wave
                 )
                 failures += filter(None, outcomes)
                 for chapter, failure in zip(wave, outcomes, strict=True):
@@ -123,27 +123,31 @@ class _Build:
     def _entry(self, chapter: Chapter) -> Path:
         return self.cache / "chapters" / chapter.name
 
-    def _update(self, chapter: Chapter, inputs: str, tables: Path) -> str | None:
-        """Bring a chapter's cache entry up to date. Returns the error's message, if it fails."""
-        if self.stop.is_set():
-            return None
-        key = keys.digest(inputs, keys.chapter_key(self.project, chapter))
+    def _attempt(self, chapter: Chapter, inputs: str, tables: Path) -> str | None:
+        """Update a chapter, unless the build has stopped. Returns the message, if it fails."""
         try:
-            if self.recompute and "recompute" in chapter.parameters:
-                try:
-                    return self._execute(chapter, {"recompute": True}, f"{key} live", tables)
-                except ChapterError as error:
-                    if error.cause != MissingDataError.__name__:
-                        raise
-                    self.report(f"{chapter.name}: its data is absent, so it shows its record")
-            if _holds(self._entry(chapter), key):
-                return self.report(f"{chapter.name}: unchanged")
-            return self._execute(chapter, {}, key, tables)
+            if not self.stop.is_set():
+                self._update(chapter, inputs, tables)
         except ChapterError as error:
             self.report(f"{chapter.name}: FAILED")
             if not self.keep_going:
                 self.stop.set()
             return str(error)
+        return None
+
+    def _update(self, chapter: Chapter, inputs: str, tables: Path) -> None:
+        key = keys.digest(inputs, keys.chapter_key(self.project, chapter))
+        if self.recompute and "recompute" in chapter.parameters:
+            try:
+                return self._execute(chapter, {"recompute": True}, f"{key} live", tables)
+            except ChapterError as error:
+                if error.cause != MissingDataError.__name__:
+                    raise
+                self.report(f"{chapter.name}: its data is absent, so it shows its record")
+        if _holds(self._entry(chapter), key):
+            self.report(f"{chapter.name}: unchanged")
+        else:
+            self._execute(chapter, {}, key, tables)
 
     def _execute(self, chapter: Chapter, values: dict[str, bool], key: str, tables: Path) -> None:
         self.report(f"{chapter.name}: executing")

@@ -64,7 +64,7 @@ def execute(
         def kernel_spec(self) -> KernelSpec:
             return KernelSpec(argv=command + options, language="python")
 
-        async def start_kernel(self, **arguments: Any) -> None:
+        async def start_kernel(self, **arguments: Any) -> None:  # type: ignore[override]
             await super().start_kernel(**arguments | {"env": variables})
 
     hidden = None if progress is None else not progress

@@ -3,9 +3,11 @@
 import math
 import textwrap
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from ccm_lib.analysis.plots import plot_sweep
@@ -23,7 +25,7 @@ def save_figure(table: pd.DataFrame, swept: list[str], path: Path) -> Figure:
     down = math.ceil(len(shown) / across)
     with matplotlib.rc_context({"text.parse_math": False}):  # labels may be users' text
         figure = Figure(figsize=(4.2 * max(across, 1.5), 3.4 * down + 0.8), layout="constrained")
-        legend = {}
+        legend: dict[str, Artist] = {}
         for number, (_, rows) in enumerate(shown, start=1):
             ax = figure.add_subplot(down, across, number)
             if table[x].dtype.kind not in "iuf":
@@ -36,7 +38,8 @@ def save_figure(table: pd.DataFrame, swept: list[str], path: Path) -> Figure:
             legend |= dict(zip(labels, handles, strict=True))
             if panel_legend := ax.get_legend():
                 panel_legend.remove()
-        figure.legend(legend.values(), legend, loc="outside lower center", ncols=3, frameon=False)
+        below: Any = "outside lower center"  # valid, though missing from Matplotlib's annotations
+        figure.legend(legend.values(), legend, loc=below, ncols=3, frameon=False)
         if len(panels) > MAX_PANELS:
             figure.suptitle(f"The first {MAX_PANELS} of {len(panels)} panels; results.csv has all")
         figure.savefig(path, dpi=130)
