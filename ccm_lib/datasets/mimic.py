@@ -97,7 +97,9 @@ def _read_findings(path: Path) -> pd.DataFrame:
     rows = xrays.read_table(path, ["study_id", *FINDINGS], "study_id")
     findings = {}
     for name in FINDINGS:
-        values = pd.to_numeric(rows[name], errors="coerce").astype(float)
+        codes, spellings = rows[name].factorize()  # a few spellings are parsed, not every row
+        numbers = pd.to_numeric(spellings, errors="coerce").to_numpy(float)
+        values = pd.Series(numbers[codes], index=rows.index)
         blank = rows[name].isin(["", "NA"])  # R writes a blank back as NA
         xrays.require(values.isin([1, 0, -1]) | blank, rows[name], path, "1, 0, -1 or blank")
         findings[xrays.finding_name(name)] = values
