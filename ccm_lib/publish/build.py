@@ -49,8 +49,7 @@ def build_book(
         report("Waiting for another build of this book to finish.")
         held = lock.acquire()
     with held:
-        for left in cache.glob(f"{folders.STAGING_PREFIX}*"):  # by a build that was killed
-            shutil.rmtree(left, ignore_errors=True)
+        folders.remove_abandoned(cache)
         build = _Build(project, cache, recompute, jobs, keep_going, report)
         html = build.make_site(build.execute_chapters())
         with folders.staging(out) as new:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ccm_lib.publish.errors import UsageError
 
 INVENTORY = ".ccm-files.json"
-STAGING_PREFIX = ".ccm-staging-"
+_STAGING_PREFIX = ".ccm-staging-"
 FORMAT_VERSION = 1
 
 
@@ -19,7 +19,7 @@ def staging(parent: Path) -> Iterator[Path]:
     """An empty folder that is removed afterwards. In ``parent``, so that moving out is a rename."""
     existed = parent.exists()
     parent.mkdir(parents=True, exist_ok=True)
-    private = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=parent)).resolve()
+    private = Path(tempfile.mkdtemp(prefix=_STAGING_PREFIX, dir=parent)).resolve()
     try:
         (private / "new").mkdir()  # unlike its parent, it has ordinary permissions
         yield private / "new"
@@ -27,6 +27,12 @@ def staging(parent: Path) -> Iterator[Path]:
         shutil.rmtree(private, ignore_errors=True)
         if not existed and not any(parent.iterdir()):
             parent.rmdir()
+
+
+def remove_abandoned(parent: Path) -> None:
+    """Remove the staging folders that killed commands left in ``parent``."""
+    for folder in parent.glob(f"{_STAGING_PREFIX}*"):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def swap(new: Path, target: Path) -> None:

@@ -121,6 +121,7 @@ def _point(
 def _run(
     project: Project, chapter: Chapter, point: _Point, environment: Mapping[str, str]
 ) -> tuple[_Point, str]:
+    folders.remove_abandoned(point.folder)
     try:
         run_chapter(
             project, chapter, point.values, point.folder, environment=environment, quiet=True

@@ -34,6 +34,8 @@ def save_figure(table: pd.DataFrame, swept: list[str], path: Path) -> Figure:
             title = ", ".join(f"{name} = {rows[name].iloc[0]}" for name in facets[1:])
             ax.set_title(textwrap.fill(title, 45), fontsize=10)
             ax.set_xlabel(x)
+            if rows[x].dtype.kind in "iuf" and 0 < 100 * table[x].min() <= table[x].max():
+                ax.set_xscale("log")
             handles, labels = ax.get_legend_handles_labels()
             legend |= dict(zip(labels, handles, strict=True))
             if panel_legend := ax.get_legend():
