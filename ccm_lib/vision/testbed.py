@@ -197,6 +197,9 @@ class BirdsTestbed(Testbed):
                 tol=1e-3,
                 **common,
             )
+            if len(self.annotations) > 100:
+                # The penalty is summed over classes, so its useful range falls as they multiply.
+                self.route.eye_alphas = (1e-2, 3e-3, 1e-3)
         # In a copy that is already cropped, every box starts at the corner.
         cropped = preset.crop or not cub.images[BOX[:2]].any(axis=None)
         training = f"trained for {preset.epochs} epochs" if preset.epochs else "frozen"
