@@ -1,0 +1,37 @@
+import re
+
+import pytest
+
+from ccm_lib.datasets.locations import project_dir
+from ccm_lib.publish import chapter_table
+
+README = (project_dir() / "README.md").read_text(encoding="utf-8")
+HEADLINES = {
+    "Digits": ("digits", "test_set == 'shifted'"),
+    "Birds": ("birds", "test_set == 'clean'"),
+    "ICU": ("icu", "test_set == 'shortcuts zeroed' and threshold == 0.8"),
+    "X-rays": ("xrays", "train_correlation == 0.65 and test_correlation == -1"),
+}
+
+
+def test_the_example_keeps_the_unknown_concept_and_drops_the_shortcut():
+    namespace = {}
+    exec(re.search(r"```python\n(.*?)```", README, re.DOTALL)[1], namespace)
+    weights = namespace["model"].weights()["weight"]
+    assert weights["scanner"] == 0
+    assert weights[["age", "marker"]].tolist() == pytest.approx([1, 1], abs=0.2)
+
+
+@pytest.mark.parametrize("label", HEADLINES)
+def test_the_headline_figures_are_the_recorded_ones(label):
+    chapter, where = HEADLINES[label]
+    recorded = chapter_table(chapter).query(where).set_index("method")["value"]
+    row = re.search(rf"^\| {label}.*", README, re.MULTILINE)[0]
+    methods = ["STD(X)", "CBM", "CCM RES", "CCM EYE"]
+    assert re.findall(r"\| (0\.\d+) ", row) == [f"{recorded[m]:.3f}" for m in methods]
+
+
+def test_its_links_lead_somewhere():
+    local = [link for link in re.findall(r"\]\(([^)#]+)", README) if "://" not in link]
+    assert local
+    assert [link for link in local if not (project_dir() / link).exists()] == []
