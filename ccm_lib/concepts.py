@@ -23,9 +23,8 @@ def concept_mask(concepts: Concepts, X: Any, n_columns: int, names: Array | None
             f"concepts must be column names, positions, a mask or a callable, not {chosen!r}. "
             "For no concepts, pass []."
         )
-    labelled = isinstance(chosen, pd.Series) and names is not None
-    if labelled and set(chosen.index) == set(names):  # type: ignore[attr-defined, arg-type]
-        chosen = chosen.loc[names]  # type: ignore[attr-defined]
+    if isinstance(chosen, pd.Series) and names is not None and set(chosen.index) == set(names):
+        chosen = chosen.loc[names]
     items = list(chosen)
 
     if items and all(isinstance(item, bool | np.bool_) for item in items):

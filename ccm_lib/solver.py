@@ -158,7 +158,7 @@ class Solver:
 
         Also the penalty on them, and that step's speed: how far the weights are from optimal.
         """
-        used = self.weights.any(axis=0)
+        used = np.count_nonzero(self.weights, axis=0) > 0
         if self.penalty.restrict(np.flatnonzero(used)) is None:
             return np.arange(len(used)), self.penalty, 0.0
         trial = self.penalty.prox(
