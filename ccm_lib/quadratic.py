@@ -95,7 +95,7 @@ def accelerate(
     """
     point = ahead = start
     slope = slope_ahead = gradient
-    size = np.vdot(gradient, gradient) / np.vdot(gradient, model.dot(gradient)).clip(1e-300)
+    size = float(np.vdot(gradient, gradient) / np.vdot(gradient, model.dot(gradient)).clip(1e-300))
     momentum, first = 1.0, None
     for _ in range(500):
         new = prox(ahead - size * slope_ahead, size)

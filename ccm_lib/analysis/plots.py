@@ -79,7 +79,7 @@ def plot_path(
     path = (model.coef_path_ * model.scale_).reshape(len(model.alphas_), -1, len(model.scale_))
     single = path.shape[1] == 1
     path = path[:, 0] if single else np.linalg.norm(path, axis=1)
-    styles = {
+    styles: dict[bool, dict[str, Any]] = {
         True: {"color": _STYLES["CBM"][0], "linewidth": 1.8, "zorder": 3},
         False: {"color": "0.5", "linewidth": 0.9},
     }

@@ -39,7 +39,7 @@ def read_image(path: str | Path, size: int, box: ArrayLike | None = None) -> tor
         image = Image.fromarray(np.round(values / 257).astype(np.uint8))
     image = image.convert("RGBA").convert("RGB")
     if box is not None:
-        left, top, width, height = np.round(box).astype(int).tolist()
+        left, top, width, height = np.asarray(box).round().astype(int).tolist()
         # Some official CUB boxes overhang the frame.
         right, bottom = min(left + width, image.width), min(top + height, image.height)
         left, top = max(left, 0), max(top, 0)

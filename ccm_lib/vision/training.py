@@ -45,7 +45,7 @@ class Examples:
         return len(self.labels)
 
     def __add__(self, other: "Examples") -> "Examples":
-        join = torch.cat if isinstance(self.inputs, torch.Tensor) else ConcatDataset
+        join: Any = torch.cat if isinstance(self.inputs, torch.Tensor) else ConcatDataset
         return Examples(join([self.inputs, other.inputs]), torch.cat([self.labels, other.labels]))
 
     def batches(self, rows: Sequence[torch.Tensor], workers: int = 0) -> Iterator[torch.Tensor]:
