@@ -106,7 +106,7 @@ def plot_path(
         Line2D([], [], label="other column", **styles[False]),
         ax.axvline(model.alpha_, color="black", ls=_RULE_LINES[model.rule], lw=1, label="chosen λ"),
     ]
-    ax.legend(handles=handles, fontsize="small", loc="upper left")
+    ax.legend(handles=handles, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
     return _strength_axis(ax, "standardised weight" if single else "norm of standardised weights")
 
 
