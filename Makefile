@@ -6,7 +6,7 @@ RUN := PATH="$(BIN):$$PATH"
 # Installing the project is the last step of making the environment, and this is what it leaves.
 READY := .venv/bin/ccm
 
-.PHONY: book test lab env lint clean
+.PHONY: book test lab env lint benchmark clean
 
 book: $(READY)
 	$(RUN) ccm build
@@ -22,6 +22,9 @@ lint: $(READY)
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+
+benchmark: $(READY)
+	$(RUN) ccm run solver -p recompute true
 
 env: $(READY)
 

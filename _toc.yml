@@ -20,6 +20,7 @@ parts:
   - caption: In practice
     chapters:
       - file: book/own_data
+      - file: book/solver
   - caption: Reference
     chapters:
       - file: book/api

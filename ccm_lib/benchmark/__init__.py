@@ -1,0 +1,1 @@
+"""The problems, contenders and timings of the ``solver`` chapter."""

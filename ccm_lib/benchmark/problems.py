@@ -1,0 +1,138 @@
+"""The problems that every contender solves, with their certified optima."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.signal import lfilter
+from sklearn.preprocessing import scale
+
+from ccm_lib.datasets.physionet import CONCEPTS, load_physionet
+from ccm_lib.design import Array
+from ccm_lib.losses import Logistic, Loss, Multinomial, Squared
+from ccm_lib.penalties import EYE, Penalty, Ridge
+from ccm_lib.solver import Solver
+from ccm_lib.vision.testbed import open_testbed
+
+#: ``(coef, intercept)`` at each strength, shaped (outputs, columns) and (outputs,).
+Fits = list[tuple[Array, Array]]
+
+
+@dataclass
+class Problem:
+    """A loss plus a penalty on standardised columns, at one strength or along a path."""
+
+    X: Array
+    loss: Loss
+    penalty: Penalty
+    alphas: Array
+
+    def solve(self, tol: float) -> Fits:
+        """Our solver from scratch, its preparation included."""
+        solver = Solver(self.X, self.loss, self.penalty, standardize=False)
+        return [solver.solve(alpha, tol=tol)[:2] for alpha in self.alphas]
+
+    def objectives(self, fits: Fits) -> Array:
+        """The objective of each fit."""
+        return np.array(
+            [
+                self.loss.weight @ self.loss.evaluate(self.X @ coef.T + intercept)[0]
+                + alpha * self.penalty.value(coef)
+                for alpha, (coef, intercept) in zip(self.alphas, fits, strict=True)
+            ]
+        )
+
+    @cached_property
+    def optimum(self) -> Fits:
+        """Fits whose duality gap is far below the accuracy that contenders are timed to."""
+        return self.solve(1e-8)
+
+    @cached_property
+    def least(self) -> Array:
+        """The least objective at each strength."""
+        return self.objectives(self.optimum)
+
+    def excess(self, fits: Fits) -> float:
+        """How far the worst of ``fits`` is above the least objective, relatively."""
+        return float(np.max(self.objectives(fits) / self.least - 1))
+
+    @property
+    def concepts(self) -> Array:
+        """The mask of concept columns."""
+        assert isinstance(self.penalty, EYE)
+        return self.penalty.concepts
+
+    def as_lasso(self) -> Self:
+        """The lasso as strong as EYE is on the other columns: λ(1 + s), at EYE's optimum."""
+        weights = np.array([coef[0] for coef, _ in self.optimum])
+        others = np.abs(weights) @ ~self.concepts
+        s = others / np.sqrt(others**2 + weights**2 @ self.concepts).clip(1e-300)
+        # With no concepts, EYE is twice the L1 norm.
+        lasso = EYE(np.zeros_like(self.concepts))
+        return replace(self, penalty=lasso, alphas=self.alphas * (1 + s) / 2)
+
+    def as_ridge(self) -> Self:
+        """The ridge of the same strength."""
+        return replace(self, penalty=Ridge())
+
+
+def make_problem(
+    n: int,
+    p: int,
+    n_classes: int | None,
+    *,
+    alpha: float | None = None,
+    n_concepts: int = 16,
+    seed: int = 0,
+) -> Problem:
+    """Gaussian columns with correlation ``0.9 ** |i - j|``, and evenly spaced concepts.
+
+    The concepts and 20 other columns have N(0, 1) weights, scaled so that each output's signal has
+    standard deviation 2. ``n_classes=None`` is regression with unit noise. Without ``alpha``, the
+    path has 30 strengths from the largest useful one, down by 100 if wide and 1,000 if tall.
+    """
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    X[:, 1:] *= np.sqrt(1 - 0.9**2)
+    X = lfilter([1], [1, -0.9], X, axis=1)
+    X -= X.mean(axis=0)
+    X /= X.std(axis=0)
+
+    concepts = np.zeros(p, dtype=bool)
+    concepts[np.linspace(0, p - 1, n_concepts).round().astype(int)] = True
+    useful = np.r_[np.flatnonzero(concepts), rng.choice(np.flatnonzero(~concepts), 20, False)]
+    n_outputs = n_classes if n_classes and n_classes > 2 else 1
+    signal = X[:, useful] @ rng.standard_normal((len(useful), n_outputs))
+    signal *= 2 / signal.std(axis=0)
+    loss: Loss
+    if n_classes is None:
+        loss = Squared(signal[:, 0] + rng.standard_normal(n))
+    elif n_classes == 2:
+        loss = Logistic((signal[:, 0] > rng.logistic(size=n)).astype(int))
+    else:
+        loss = Multinomial((signal + rng.gumbel(size=signal.shape)).argmax(axis=1), None, n_classes)
+
+    penalty = EYE(concepts)
+    if alpha is not None:
+        return Problem(X, loss, penalty, np.array([alpha]))
+    largest = Solver(X, loss, penalty).alpha_max()
+    return Problem(X, loss, penalty, largest * np.geomspace(1, 1e-2 if p > n else 1e-3, 30))
+
+
+def icu_problem() -> Problem:
+    """Mortality in PhysioNet's set A, with missing values at their means."""
+    table, died = load_physionet("A")
+    X = scale(table.fillna(table.mean()))
+    return Problem(X, Logistic(died.to_numpy()), EYE(table.columns.isin(CONCEPTS)), np.r_[1e-2])
+
+
+def birds_problem() -> Problem:
+    """EYE's head on CUB's biased training images: the concepts, then a standard model's logits."""
+    bed = open_testbed("cub", "book")
+    train, validation, _ = bed.biased(bed.levels())
+    networks = bed.fit_concepts(), bed.route.fit_standard(train, validation, [1e-2]).network
+    concepts, logits = (bed.route.outputs(network, train).double().numpy() for network in networks)
+    X = scale(np.hstack([concepts, logits]))
+    loss = Multinomial(train.labels.numpy(), n_outputs=logits.shape[1])
+    return Problem(X, loss, EYE(np.arange(X.shape[1]) < concepts.shape[1]), np.r_[1e-3])
