@@ -203,6 +203,7 @@ class _Anchored(LinearModel):
         search = Tuned(
             model, {"alpha": self._alphas()}, cv=splits, scoring=self.scoring, n_resamples=20
         )
+        search.progress = self.progress
         search.fit(self._frame(sample.X), sample.y, sample.weight, sample.groups)
         return search.best_estimator_
 
@@ -260,6 +261,7 @@ class _Anchored(LinearModel):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
         tags.input_tags.allow_nan = True
         return tags
 

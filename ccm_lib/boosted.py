@@ -42,6 +42,7 @@ class _BoostedRES(Versioned):
     lightgbm_params: dict[str, Any] | None = None
     random_state: int = 0
     n_jobs: int | None = None
+    progress: bool = False
 
     __metadata_request__fit = {"groups": True}
 
@@ -107,7 +108,10 @@ class _BoostedRES(Versioned):
                     fitted,
                     self.max_rounds,
                     valid_sets=[held],
-                    callbacks=[lightgbm.early_stopping(self.patience, verbose=False)],
+                    callbacks=[
+                        lightgbm.early_stopping(self.patience, verbose=False),
+                        lightgbm.log_evaluation(10 * self.progress),
+                    ],
                 )
             self.stages_.append((columns, booster))
             if len(self.stages_) == 1:
@@ -213,6 +217,8 @@ class BoostedRESClassifier(Classifies, _BoostedRES):
     random_state : int, default=0
     n_jobs : int, optional
         Threads; by default OpenMP decides.
+    progress : bool, default=False
+        Print the held-out loss every ten rounds.
 
     Attributes
     ----------

@@ -104,7 +104,8 @@ class EYEClassifier(_EYE, Classifier):
 
     Minimises ``mean(log loss) + alpha * (‖θx‖₁ + √(‖θx‖₁² + ‖θc‖₂²))``, where θc are the weights
     of the concepts and θx those of the other columns. With over two classes the penalty is summed
-    over the classes. The intercept is not penalised.
+    over the classes. The intercept is not penalised. ``X`` may be a CSR or CSC matrix, which stays
+    sparse; ``whiten`` makes only the concepts dense.
 
     Parameters
     ----------
@@ -127,6 +128,8 @@ class EYEClassifier(_EYE, Classifier):
         Stop when the duality gap is at most this times the intercept-only model's loss.
     max_iter : int, default=200
         Most Newton steps. Running out gives a ``ConvergenceWarning`` with the remaining gap.
+    progress : bool, default=False
+        Write each step's gap to standard error.
     class_weight : dict or "balanced", optional
         Multiplies ``sample_weight``. The mean loss divides by the total weight.
     warm_start : bool, default=False

@@ -14,7 +14,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from ccm_lib.solver._descent import eye_prox, minimise_eye
 from ccm_lib.solver._design import Array, Design
-from ccm_lib.solver._quadratic import Quadratic, accelerate
+from ccm_lib.solver._metric import _eye_steps, _ridge_steps
+from ccm_lib.solver._quadratic import Quadratic, _fista, accelerate
 
 
 class Penalty(ABC):
@@ -45,6 +46,10 @@ class Penalty(ABC):
     ) -> Array:
         """Minimise ``model`` plus ``alpha·J``. Override it only to be faster."""
         return accelerate(model, gradient, start, lambda v, size: self.prox(v, size * alpha))
+
+    def _centre(self, weights: Array) -> Array:
+        """Add one vector to every class's weights, which changes no prediction, to lower ``J``."""
+        return weights
 
 
 class Norm(Penalty):
@@ -104,7 +109,18 @@ class EYENorm(Norm):
     ) -> Array:
         if model.small:
             return minimise_eye(model.matrix, gradient, start, self.concepts, alpha, tol)
-        return super().minimise(model, gradient, start, alpha, tol)
+        return _fista(model, gradient, start, _eye_steps(model, start, self.concepts, alpha))
+
+    def _centre(self, weights: Array) -> Array:
+        a = np.abs(weights) @ ~self.concepts
+        r = np.sqrt(a**2 + weights**2 @ self.concepts).clip(1e-100)
+        # To first order, the best shift is a weighted mean for a concept, and else a median.
+        order, each = weights.argsort(axis=0), np.arange(weights.shape[1])
+        below = (1 + a / r)[order].cumsum(axis=0)
+        median = weights[order[(below >= below[-1] / 2).argmax(axis=0), each], each]
+        mean = (1 / r) @ weights / (1 / r).sum() * (r.min() > 1e-100)
+        shifts = np.where(self.concepts, mean, median), mean * self.concepts, 0
+        return min((weights - shift for shift in shifts), key=self.value)
 
 
 class Ridge(Penalty):
@@ -136,8 +152,11 @@ class Ridge(Penalty):
 
             hessian = operator(lambda v: model.dot(v) + alpha * self._pull(v))
             bend = model.curvature[0].sum(axis=0).mean()
-            easing = operator(lambda v: self._ease(v, alpha / (alpha + bend)))
-            step, _ = cg(hessian, slope, rtol=0.1, maxiter=500, M=easing)
+            easing, width = operator(lambda v: self._ease(v, alpha / (alpha + bend))), len(start.T)
+            if model._effort and model.n_outputs > 1 and 4 * width**2 <= model.design._room:
+                easing = operator(_ridge_steps(model, alpha * self._pull(np.eye(width))))
+            step, late = cg(hessian, slope, rtol=0.1, maxiter=model._patience, M=easing)
+            model._stalled = bool(late)
         return start - step.reshape(start.shape)
 
     def _pull(self, weights: Array) -> Array:

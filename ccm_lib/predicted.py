@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import Tags, _safe_indexing, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ccm_lib._core.base import LinearModel, check_weights
@@ -236,6 +236,11 @@ class PredictedConcepts(Wrapper):
     def _table(self, X: Any) -> Any:
         rows = self._rows(X)
         return self._join(rows, self._predict(rows))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
 
     def _default_grid(self, sample: Sample) -> dict[str, Any]:
         """Every third of the estimator's own strengths, since each costs a whole fit."""

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
@@ -29,7 +30,8 @@ from ccm_lib._core.samples import Sample, Split, make_splits
 from ccm_lib._core.scoring import Scoring, as_scorer, check_scorable, ranks_rows
 from ccm_lib._core.search import Refits, WarmPath, ordered_settings, score_settings
 from ccm_lib.linear import _RES, _sibling
-from ccm_lib.solver._design import Array, Design
+from ccm_lib.solver._design import Array
+from ccm_lib.solver._sparse import _design_of
 
 RULES = ("best", "1se", "paper", "margin")
 #: The ridges among which the paper's rule tunes its standard model.
@@ -111,6 +113,8 @@ class Tuned(Wrapper):
         Seeds the folds and the resamples.
     n_jobs : int, optional
         Folds to fit at once.
+    progress : bool, default=False
+        Show a bar for each fold, on standard error. With ``n_jobs``, a notebook shows only the last.
 
     Attributes
     ----------
@@ -131,7 +135,7 @@ class Tuned(Wrapper):
     -----
     UserWarning
         If the score is still clearly rising at an end of the grid, or if a wild cell, such as
-        -999, decided the choice for one of our linear models.
+        -999, decided the choice for one of our linear models. A sparse table's cells are not checked.
 
     Examples
     --------
@@ -154,6 +158,7 @@ class Tuned(Wrapper):
     n_resamples: int = 500
     random_state: int | np.random.RandomState | None = 0
     n_jobs: int | None = None
+    progress: bool = False
 
     __metadata_request__fit = {"groups": True}
 
@@ -253,17 +258,21 @@ class Tuned(Wrapper):
         advise: bool = False,
     ) -> tuple[pd.DataFrame, list[Any] | None]:
         """Each setting's held-out score with its bootstrap spread, and any models worth keeping."""
+        search.progress = self.progress
         if isinstance(held, Sample):
             models = search.models()
             sample, folds, rows = held, [search.outputs(models, held.X)], [np.arange(len(held.y))]
         else:
-            folds = Parallel(self.n_jobs)(delayed(search.held_out)(*split) for split in held)
+            folds = Parallel(self.n_jobs)(
+                delayed(search.held_out)(*split, f"Fold {number} of {len(held)}")
+                for number, split in enumerate(held, 1)
+            )
             sample, models, rows = search.sample, None, [rows for _, rows in held]
         data = folds, rows, search.target(sample), sample.units, search.classes
         table = search_table(0, *score_settings(*data, scoring, self.n_resamples, seed))
         if advise:
             warn_of_grid_end(search, table)
-            if models is None and isinstance(search, WarmPath):
+            if models is None and isinstance(search, WarmPath) and not issparse(sample.X):
                 warn_of_wild_cells(search, table, data, scoring)
         return pd.DataFrame(search.settings).join(table.drop(columns="alpha")), models
 
@@ -333,7 +342,7 @@ class _EYECV(LinearModel):
         eye = _sibling(self, "EYE").set_params(concepts=self.concept_mask_)
         eye.concept_mask_ = self.concept_mask_
         self.alphas_ = self._grid(lambda: eye._strengths(rows, loss)[0])
-        self.scale_ = Design(rows, loss.weight, self.standardize).scale
+        self.scale_ = _design_of(rows, loss.weight, self.standardize).scale
 
         shared = Tuned(eye).get_params(deep=False).keys() & self.get_params().keys()
         search = Tuned(eye, {"alpha": self.alphas_}, **{k: getattr(self, k) for k in shared})
@@ -386,7 +395,7 @@ class EYEClassifierCV(_EYECV, Classifier):
         zero, down to ``alpha_min_ratio`` times that.
     n_alphas : int, default=30
     alpha_min_ratio : float, default=1e-3
-    cv, rule, margin, scoring, n_resamples, random_state, n_jobs
+    cv, rule, margin, scoring, n_resamples, random_state, n_jobs, progress
         As for :class:`Tuned`.
 
     Attributes

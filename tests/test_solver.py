@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, LogisticRegression
 
@@ -171,3 +171,35 @@ def test_a_new_penalty_is_one_small_class():
     fit = Solver(X, loss, L1()).solve(0.05, tol=1e-10)
     reference = Lasso(0.05, tol=1e-12, max_iter=10**5).fit(X, loss.y, loss.weight)
     np.testing.assert_allclose(fit.coef[0], reference.coef_, atol=1e-6)
+
+
+def test_rare_classes_under_a_weak_penalty_reach_their_certificate():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 20)).cumsum(axis=1)
+    signal = X @ rng.normal(size=(20, 14)) / 10 - 2 * np.log(np.arange(1, 15))
+    y = np.unique((signal + rng.gumbel(size=signal.shape)).argmax(axis=1), return_inverse=True)[1]
+    assert np.bincount(y).min() <= 2
+    X, mask = (X - X.mean(axis=0)) / X.std(axis=0), np.arange(20) < 3
+    loss = Multinomial(y, None, y.max() + 1)
+    fit = Solver(X, loss, EYENorm(mask)).solve(1e-6, max_iter=60)
+    # The conditions for an optimum, worked out afresh, since cvxpy fails on this problem.
+    residual = softmax(X @ fit.coef.T + fit.intercept, axis=1) - np.eye(y.max() + 1)[y]
+    pull = -residual.T @ X / len(y) / 1e-6
+    a = np.abs(fit.coef[:, ~mask]).sum(axis=1, keepdims=True)
+    r = np.sqrt(a**2 + (fit.coef[:, mask] ** 2).sum(axis=1, keepdims=True))
+    slope = np.where(mask, fit.coef / r, np.sign(fit.coef) * (1 + a / r))
+    np.testing.assert_allclose(pull[fit.coef != 0], slope[fit.coef != 0], atol=0.01)
+    assert (np.abs(pull) <= 1.01 + a / r).all() and not fit.coef.all()
+
+
+@pytest.mark.parametrize("penalty", [EYENorm(np.arange(30) < 3), Ridge()], ids=["EYE", "ridge"])
+def test_every_way_of_taking_a_step_finds_one_optimum(penalty):
+    X, loss, _ = problem("multinomial", 300, 30, seed=2, n_classes=8)
+    fits = []
+    for effort in range(3):
+        solver = Solver(X, loss, penalty)
+        solver._effort = effort
+        fits.append(solver.solve(3e-3, tol=1e-11).coef)
+    for other in fits[:2]:
+        np.testing.assert_allclose(other, fits[2], atol=1e-4)
+        np.testing.assert_array_equal(other == 0, fits[2] == 0)

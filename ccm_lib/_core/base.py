@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array, check_consistent_length, check_scalar, get_tags
+from sklearn.utils import Tags, check_array, check_consistent_length, check_scalar, get_tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -94,6 +94,7 @@ class LinearModel(Versioned):
     standardize: bool = True
     tol: float = 1e-6
     max_iter: int = 200
+    progress: bool = False
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the table ``X`` and target ``y``, with an optional weight for each row."""
@@ -159,18 +160,20 @@ class LinearModel(Versioned):
         Other columns get zero weight, and one that is listed twice gets the sum of two.
         """
         shape, start, solver = (loss.n_outputs, X.shape[1]), None, None
-        used = X if np.array_equal(columns, np.arange(X.shape[1])) else X[:, columns]
+        whole = np.array_equal(columns, np.arange(X.shape[1]))
         if getattr(self, "warm_start", False) and hasattr(self, "coef_"):
             previous = np.atleast_2d(self.coef_)
             start = previous[:, columns] if previous.shape == shape else None
         for alpha in alphas:
             if solver is None or not alpha:
                 options = {"standardize": self.standardize, "offset": offset, "start": start}
-                solver = Solver(used, loss, penalty if alpha else Ridge(), **options)  # type: ignore[arg-type]
+                used = penalty if alpha else Ridge()
+                solver = Solver(X if whole else X[:, columns], loss, used, **options)  # type: ignore[arg-type]
             if alpha == 0 and isinstance(loss, Squared):
                 solution = solver.least_squares()
             else:
-                solution = solver.solve(alpha or TINY_RIDGE, tol=self.tol, max_iter=self.max_iter)
+                limits = {"tol": self.tol, "max_iter": self.max_iter, "progress": self.progress}
+                solution = solver.solve(alpha or TINY_RIDGE, **limits)  # type: ignore[arg-type]
             coef = np.zeros(shape)
             np.add.at(coef.T, columns, solution.coef.T)
             yield solution._replace(coef=coef, gap=solution.gap if alpha else np.nan)
@@ -188,8 +191,17 @@ class LinearModel(Versioned):
         return validate_data(self, X, reset=False, **self._accepted())
 
     def _accepted(self) -> dict[str, Any]:
-        blanks = get_tags(self).input_tags.allow_nan
-        return {"dtype": _FLOATS, "ensure_all_finite": "allow-nan" if blanks else True}
+        takes = get_tags(self).input_tags
+        return {
+            "dtype": _FLOATS,
+            "ensure_all_finite": "allow-nan" if takes.allow_nan else True,
+            "accept_sparse": takes.sparse and ["csr", "csc"],
+        }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _path(self, X: Array, loss: Loss, alphas: Iterable[float]) -> Iterator[Solution]:
         """The fit at each of ``alphas``, which run from strongest to weakest."""
@@ -255,9 +267,10 @@ class Classifies(ClassifierMixin):
         if self.class_weight is not None:
             kept = weight > 0
             classes, labels = np.unique(y[kept], return_inverse=True)
-            by_class = compute_class_weight(
-                self.class_weight, classes=classes, y=y[kept], sample_weight=weight[kept]
-            )
+            by_class = compute_class_weight(self.class_weight, classes=classes, y=y[kept])
+            if self.class_weight == "balanced":  # Before 1.7, scikit-learn only counts the rows.
+                totals = np.bincount(labels, weight[kept])
+                by_class = totals.mean() / totals
             if not (np.isfinite(by_class) & (by_class >= 0)).all():
                 raise ValueError(f"class_weight must be non-negative, not {self.class_weight}.")
             weight = weight.copy()

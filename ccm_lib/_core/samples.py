@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn import model_selection
 from sklearn.utils import _safe_indexing, column_or_1d, indexable
 
@@ -36,7 +37,8 @@ class Sample(NamedTuple):
         if y is None:
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         check_target(y)
-        (X,), y = indexable(X), column_or_1d(y, warn=True)
+        (X,) = [X] if issparse(X) and X.format == "csc" else indexable(X)
+        y = column_or_1d(y, warn=True)
         groups = None if groups is None else np.asarray(groups)
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         for part, values in {"y": y, "groups": groups}.items():

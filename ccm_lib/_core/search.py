@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
-from sklearn.utils.validation import validate_data
+from tqdm import tqdm
 
 from ccm_lib._core.base import LinearModel, check_strength
 from ccm_lib._core.bootstrap import Statistic, resample, within_folds
@@ -36,6 +36,8 @@ def ordered_settings(grid: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> l
 class Refits:
     """Any estimator: a fresh fit for each setting."""
 
+    progress = False
+
     def __init__(self, estimator: Any, settings: list[dict[str, Any]], sample: Sample) -> None:
         self.estimator, self.settings, self.sample = estimator, settings, sample
         classify = estimator.__sklearn_tags__().estimator_type == "classifier"
@@ -45,14 +47,18 @@ class Refits:
         """The estimator with one setting, fitted to ``train``."""
         return fit_to(clone(self.estimator).set_params(**clone(setting, safe=False)), train)
 
+    def _shown(self, fits: Iterable[Any], label: str) -> Iterable[Any]:
+        return tqdm(fits, label, len(self.settings), unit="fit") if self.progress else fits
+
     def models(self) -> list[Any]:
         """The estimator with each setting, fitted to all rows."""
-        return [self.fit_one(setting, self.sample) for setting in self.settings]
+        return [self.fit_one(s, self.sample) for s in self._shown(self.settings, "All rows")]
 
-    def held_out(self, train: Array, held: Array) -> list[Outputs]:
+    def held_out(self, train: Array, held: Array, label: str = "") -> list[Outputs]:
         """Each setting's predictions of the rows ``held``, from a fit to the rows ``train``."""
         rows, X = self.sample.take(train), self.sample.take(held).X
-        return [model_outputs(self.fit_one(s, rows), X, self.classes) for s in self.settings]
+        fits = (self.fit_one(setting, rows) for setting in self.settings)
+        return [model_outputs(fit, X, self.classes) for fit in self._shown(fits, label)]
 
     def outputs(self, models: list[Any], X: Any) -> list[Outputs]:
         """The predictions of fitted models."""
@@ -94,13 +100,14 @@ class WarmPath(Refits):
         return [(rows @ np.atleast_2d(fit.coef_).T + fit.intercept_, None) for fit in models]
 
     def models(self) -> list[Any]:
-        return list(self._fits(*self.data))
+        return list(self._shown(self._fits(*self.data), "All rows"))
 
-    def held_out(self, train: Array, held: Array) -> list[Outputs]:
-        return self._scores(self._fits(*(part[train] for part in self.data)), self.data[0][held])
+    def held_out(self, train: Array, held: Array, label: str = "") -> list[Outputs]:
+        fits = self._fits(*(part[train] for part in self.data))
+        return self._scores(self._shown(fits, label), self.data[0][held])
 
     def outputs(self, models: list[Any], X: Any) -> list[Outputs]:
-        return self._scores(models, validate_data(self.estimator, X, reset=False))
+        return self._scores(models, self.estimator._table(X))
 
     def target(self, sample: Sample) -> tuple[Array, Array]:
         return self.data[1:] if sample is self.sample else super().target(sample)

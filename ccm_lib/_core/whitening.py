@@ -1,9 +1,13 @@
 """The concepts in coordinates where their covariance is the identity."""
 
+from typing import Any
+
 import numpy as np
+from scipy import sparse
 
 from ccm_lib.solver import Solution
-from ccm_lib.solver._design import Array, Design
+from ccm_lib.solver._design import Array
+from ccm_lib.solver._sparse import _design_of
 
 # Relative to a column's spread, what is smaller than this is float32's rounding error.
 _ROUNDING = 1e-6
@@ -20,9 +24,9 @@ class Whitening:
         can tie with them to first order, so descent alone would leave a trace on it.
     """
 
-    def __init__(self, X: Array, concepts: Array, weight: Array, standardize: bool) -> None:
-        design, root = Design(X, weight), np.sqrt(weight)[:, None]
-        known = design.X[:, concepts].astype(float)
+    def __init__(self, X: Any, concepts: Array, weight: Array, standardize: bool) -> None:
+        design, root = _design_of(X, weight), np.sqrt(weight)[:, None]
+        known = design._dense(np.flatnonzero(concepts))
         _, lengths, axes = np.linalg.svd(root * known, full_matrices=False)
         rank = np.count_nonzero(lengths > _ROUNDING * lengths.max(initial=0))
         basis = np.zeros((known.shape[1],) * 2)
@@ -30,12 +34,20 @@ class Whitening:
         basis[design.constant[concepts]] = 0
         white = known @ basis
 
-        fitted = white @ ((weight[:, None] * white).T @ design.X)
-        copies = weight @ (design.X - fitted) ** 2 <= _ROUNDING**2
+        loadings = design.correlate(weight[:, None] * white)
+        near = np.flatnonzero((loadings**2).sum(axis=0) > 0.999)
+        copies = design.constant.copy()
+        error = design._dense(near) - white @ loadings[:, near]
+        copies[near] = weight @ error**2 <= _ROUNDING**2
         # Unstandardised, a copy on a large scale really is the cheaper way to the same fit.
         copies &= standardize | (design.scale <= 1 + _ROUNDING)
-        self.table = np.where(copies, 0, X).astype(float, copy=False)
-        self.table[:, concepts] = white
+        if sparse.issparse(X):
+            place = sparse.eye_array(len(concepts), format="csr")[concepts]
+            kept = sparse.diags_array(1.0 * ~(copies | concepts))
+            self.table = X @ kept + sparse.csr_array(white) @ place
+        else:
+            self.table = np.where(copies, 0, X).astype(float, copy=False)
+            self.table[:, concepts] = white
         self.concepts, self.mean = concepts, design.mean[concepts]
         self.basis = basis / design.scale[concepts, None]
 

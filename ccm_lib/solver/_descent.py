@@ -11,42 +11,44 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from ccm_lib.solver._design import Array
 
 
-@njit(cache=True)
 def eye_prox(values: Array, concepts: Array, t: float) -> Array:
     """The proximal step of ``t`` times the penalty, for each row of ``values``."""
-    result = np.zeros_like(values)
-    excess = np.empty(values.shape[1])
+    return _scaled_prox(values, concepts, np.full(values.shape, t))
+
+
+@njit(cache=True)
+def _scaled_prox(values: Array, concepts: Array, steps: Array) -> Array:
+    """The proximal step, where each weight has a positive step size of its own.
+
+    A concept becomes ``v r / (r + t)``, and another weight moves ``t (1 + s)`` towards zero, where
+    ``s = a / r``. Given which of those survive, ``r`` is the root of ``s² + (c / r)² = 1``.
+    Dropping those that do not only raises ``s``, so none has to come back.
+    """
+    result, known = np.zeros_like(values), np.flatnonzero(concepts)
     for k in range(len(values)):
-        v, q, count = values[k], 0.0, 0
-        for j in range(len(v)):
+        v, t, r, s, count = values[k], steps[k], 0.0, 0.0, -1
+        while True:
+            excess, total, before, count = 0.0, 0.0, count, 0
+            for j in range(len(v)):
+                if not concepts[j] and abs(v[j]) - t[j] >= t[j] * s * (1 - 1e-14):
+                    excess, total, count = excess + abs(v[j]) - t[j], total + t[j], count + 1
+            if count == before or (before >= 0 and count > before):
+                break
+            total += count == 0
+            for _ in range(100):  # Newton's method, which rises to the root from below.
+                s = excess / (r + total)
+                squares, fall = s**2, s**2 / (r + total)
+                for j in known:
+                    share = (v[j] / (r + t[j])) ** 2
+                    squares, fall = squares + share, fall + share / (r + t[j])
+                if squares <= 1 + 1e-15:
+                    break
+                r += (np.sqrt(squares) - 1) * squares / fall
+        for j in range(len(v) if r else 0):
             if concepts[j]:
-                q += v[j] ** 2
-            elif abs(v[j]) > t:
-                excess[count] = abs(v[j]) - t
-                count += 1
-        q = np.sqrt(q)
-        # Bisect on s = a / r. Then c / r = q / (r + t), and the squares of the two sum to 1.
-        low, s, a = 0.0, 0.0, 0.0
-        if count:
-            high = 1.0
-            for _ in range(54):
-                s, a = (low + high) / 2, 0.0
-                for i in range(count):
-                    a += max(excess[i] - t * s, 0.0)
-                if s**2 + (q * s / (a + t * s)) ** 2 < 1:
-                    low = s
-                else:
-                    high = s
-        # Two forms of one factor, each accurate where the other cancels.
-        if s > 0.5:
-            keep = a / (a + t * s)
-        else:
-            keep = 0.0 if q == 0 or (count and a == 0) else 1 - t * np.sqrt(1 - s**2) / q
-        for j in range(len(v)):
-            if concepts[j]:
-                result[k, j] = v[j] * max(keep, 0.0)
-            elif abs(v[j]) - t > t * s:
-                result[k, j] = np.sign(v[j]) * (abs(v[j]) - t - t * s)
+                result[k, j] = v[j] * r / (r + t[j])
+            elif abs(v[j]) - t[j] > t[j] * s:
+                result[k, j] = np.sign(v[j]) * (abs(v[j]) - t[j] - t[j] * s)
     return result
 
 
@@ -140,11 +142,33 @@ def _descend(
     return False
 
 
+def _keep_signs(system: Array, pull: Array, old: Array, sign: Array) -> Array:
+    """The step that solves ``system``, except that a weight which reaches zero stays there.
+
+    Each such weight corrects the step by one more solve with the same factor.
+    """
+    factor = cho_factor(system.T, overwrite_a=True, check_finite=False)
+    step, rest = np.zeros(len(old)), cho_solve(factor, pull, check_finite=False)
+    held, free = np.empty((0, len(old))), np.ones(len(old), dtype=bool)
+    while len(crossing := np.flatnonzero(sign * (old + step + rest) < 0)):
+        reach = -(old + step)[crossing] / rest[crossing]
+        j, share = crossing[reach.argmin()], reach.min()
+        step += share * rest
+        column = cho_solve(factor, np.eye(1, len(old), j)[0], check_finite=False)
+        column -= held[:, j] @ held
+        step[j], free[j] = -old[j], False
+        if not column[j] > 0:  # Rounding has taken over.
+            return step
+        rest = (1 - share) * (rest - column * rest[j] / column[j]) * free
+        held = np.vstack([held, column / np.sqrt(column[j])])
+    return step + rest
+
+
 def _newton(hessian: Array, slope: Array, w: Array, concepts: Array, alpha: float) -> bool:
     """One Newton step in place on the non-zero weights, where the penalty is smooth.
 
-    Coordinate descent crawls along correlated columns; this does not. True if the step stopped
-    where a weight reached zero, so that another is worth taking.
+    Coordinate descent crawls along correlated columns; this does not. True if the step was
+    cut short or dropped a weight, so that another is worth taking.
     """
     width = len(concepts)
     active = np.flatnonzero(w)
@@ -164,27 +188,22 @@ def _newton(hessian: Array, slope: Array, w: Array, concepts: Array, alpha: floa
         system[own, own] += pair.T * [alpha / r[k], -alpha / r[k]] @ pair
     system.flat[:: len(old) + 1] += alpha * known / r[output] + 1e-13 * system.diagonal()
     try:
-        factor = cho_factor(system.T, overwrite_a=True, check_finite=False)
+        step = _keep_signs(system, -slope[active] - alpha * (sign + radial), old, sign)
     except LinAlgError:
         return False
-    step = -cho_solve(factor, slope[active] + alpha * (sign + radial), check_finite=False)
 
-    reach = np.divide(-old, step, out=np.full(len(old), np.inf), where=sign * step < 0)
     # An output's weights can also reach zero together, at the penalty's corner.
     inward = -np.bincount(output, radial * step)
-    corner = np.divide(r, inward, out=np.full(len(r), np.inf), where=inward > 0)
-    reach = np.minimum(reach, corner[output])
-    nearest = min(reach.min(), 1.0)
-    # Try dropping every weight that changes sign, then only the first, then shorter steps.
-    lengths = [length for length in (1.0, 0.5, 0.25, 0.1) if length > nearest]
-    for length in lengths + [nearest * 0.25**i for i in range(8)]:
+    reach = np.divide(r, inward, out=np.full(len(r), np.inf), where=inward > 0)[output]
+    nearest = min(float(reach.min()), 1.0)
+    for length in [1.0] * (nearest < 1) + [nearest * 0.25**i for i in range(8)]:
         new = np.where(reach <= length, 0, old + length * step)
         move, (new_a, new_r) = new - old, norms(new)
         change = move @ (slope[active] + inner @ move / 2) + alpha * (new_a - a + new_r - r).sum()
         if change <= 4e-16 * alpha * (a + r).sum():
             w[active] = new
             slope += move @ hessian[active]
-            return bool(reach.min() <= length)
+            return bool(length < 1 or not new.all())
     return False
 
 
@@ -197,7 +216,7 @@ def minimise_eye(
         # A Newton step costs about as much as this many passes.
         if _descend(hessian, slope, w, concepts, alpha, tol, 30):
             break
-        for _ in range(10):
+        for _ in range(3):
             if not (w.any() and _newton(hessian, slope, w, concepts, alpha)):
                 break
     return w.reshape(start.shape)

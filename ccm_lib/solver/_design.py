@@ -13,8 +13,8 @@ Array = NDArray[Any]
 _BLOCK = 2**16
 
 
-def _spans(n: int, width: int) -> list[slice]:
-    height = max(_BLOCK // max(width, 1), min(n // 8, 1024), 1)
+def _spans(n: int, width: int, least: int = 1) -> list[slice]:
+    height = max(_BLOCK // max(width, 1), min(n // 8, 1024), least)
     return [slice(start, start + height) for start in range(0, n, height)]
 
 
@@ -71,20 +71,56 @@ class Design:
             block = np.subtract(X[:, group], X[0, group], dtype=float, order="F")
             drift = weight @ block
             block -= drift
-            mean, spread = X[0, group] + drift, np.sqrt(weight @ block**2)
-            constant = spread <= 8 * np.finfo(float).eps * np.abs(mean)
-            self.mean[group], self.constant[group] = mean, constant
-            if standardize:
-                self.scale[group] = np.where(constant, 1, spread)
-            self.spread[group] = spread / self.scale[group]
-            np.multiply(block, ~constant / self.scale[group], out=self.X[:, group])
+            spread = np.sqrt(weight @ block**2)
+            factor = self._describe(group, X[0, group] + drift, spread, standardize)
+            np.multiply(block, factor, out=self.X[:, group])
 
-    def blocks(self, columns: Array | None = None) -> Iterator[tuple[slice, Array]]:
+    def _describe(self, group: Any, mean: Array, spread: Array, standardize: bool) -> Array:
+        """Note these columns' moments, and return what to multiply the columns by."""
+        constant = spread <= 8 * np.finfo(float).eps * np.abs(mean)
+        self.mean[group], self.constant[group] = mean, constant
+        if standardize:
+            self.scale[group] = np.where(constant, 1, spread)
+        self.spread[group] = spread / self.scale[group]
+        return ~constant / self.scale[group]
+
+    @property
+    def _room(self) -> int:
+        """The most entries that a Hessian may have."""
+        return 3000**2
+
+    def _take(self, columns: Array) -> Any:
+        """These columns, for products that only steer a step."""
+        X = self.X if len(columns) == self.X.shape[1] else self.X.T[columns].T
+        return X.astype(np.float32, copy=False)
+
+    def _moments(self, columns: Array, weight: Array, single: bool) -> tuple[Array, Array]:
+        """The weighted sums of these columns' products, and of the columns themselves."""
+        products, sums = np.zeros((len(columns),) * 2), np.zeros(len(columns))
+        root = np.sqrt(weight).astype(np.float32 if single else float)
+        for rows, block in self.blocks(columns, _least=2048):
+            scaled = np.multiply(block, root[rows, None], dtype=root.dtype)
+            products += scaled.T @ scaled
+            sums += root[rows] @ scaled
+        if single:
+            products.flat[:: len(sums) + 1] *= 1 + 1e-5  # Rounding must not make it indefinite.
+        return products, sums
+
+    def _squares(self, columns: Array, weights: Array) -> Array:
+        """The sums of these columns' squares, under each column of ``weights``."""
+        return sum(weights[rows].T @ block**2 for rows, block in self.blocks(columns))
+
+    def blocks(
+        self, columns: Array | None = None, *, _least: int = 1
+    ) -> Iterator[tuple[slice, Array]]:
         """Yield ``(rows, X[rows, columns])`` in float64; ``columns`` are sorted positions."""
         n, p = self.X.shape
         chosen = slice(None) if columns is None or len(columns) == p else columns
-        for rows in _spans(n, p if columns is None else len(columns)):
+        for rows in _spans(n, p if columns is None else len(columns), _least):
             yield rows, self.X.T[chosen, rows].T.astype(float, copy=False)
+
+    def _dense(self, columns: Array) -> Array:
+        return np.vstack([block for _, block in self.blocks(columns)])
 
     def scores(self, weights: Array) -> Array:
         """``X @ weights.T``, skipping unused columns when they are most of them."""
@@ -104,13 +140,13 @@ class Design:
 
     def copies_of(self, originals: Array) -> Array:
         """Mask of the other columns that equal one of ``originals`` (a mask), up to sign."""
-        probe = np.random.default_rng(0).standard_normal((len(self.X), 1))
+        probe = np.random.default_rng(0).standard_normal((self.X.shape[0], 1))
         signature = np.abs(self.correlate(probe)[0])
         copies = np.zeros(len(signature), dtype=bool)
         for i in np.flatnonzero(originals & ~self.constant):
             alike = abs(signature - signature[i]) <= 1e-6 * signature[i]
             for j in np.flatnonzero(alike & ~originals):
-                a, b = self.X[:, i], self.X[:, j]
+                a, b = self._dense(np.sort([i, j])).T
                 copies[j] |= min(np.abs(a - b).max(), np.abs(a + b).max()) <= 1e-9 * np.abs(a).max()
         return copies
 

@@ -4,14 +4,17 @@ Each iteration is a proximal Newton step: take the columns in use and those most
 minimise the loss's quadratic model plus the penalty on them, and search along the result.
 """
 
+import sys
 import warnings
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 
-from ccm_lib.solver._design import Array, Design, condense
+from ccm_lib.solver._design import Array, condense
 from ccm_lib.solver._quadratic import Quadratic, invert_intercept_curvature
+from ccm_lib.solver._sparse import _design_of, _SparseDesign
 from ccm_lib.solver.losses import Loss, Squared
 
 if TYPE_CHECKING:
@@ -35,7 +38,7 @@ class Solver:
 
     Parameters
     ----------
-    X : array of shape (rows, columns)
+    X : array, or CSR or CSC matrix, of shape (rows, columns)
     loss : Loss
         Holds the target and the rows' weights.
     penalty : Penalty
@@ -66,16 +69,18 @@ class Solver:
         start: Array | None = None,
     ) -> None:
         intercept = loss.null_intercept()
-        self.null_loss = float(loss.weight @ loss.evaluate(np.tile(intercept, (len(X), 1)))[0])
+        self.null_loss = float(loss.weight @ loss.evaluate(np.tile(intercept, (len(loss.y), 1)))[0])
         self._shift = np.zeros(1)
         if isinstance(loss, Squared):
             y = loss.y if offset is None else loss.y - offset[:, 0]
             self._shift, offset = Squared(y, loss.weight).null_intercept(), None
             intercept, loss = np.zeros(1), Squared(y - self._shift, loss.weight)
-            if X.shape[1] <= min(len(X) / 10, 1000):
+            if not issparse(X) and X.shape[1] <= min(len(X) / 10, 1000):
                 X, y = condense(X, loss.y, loss.weight)
                 loss = Squared(y)
-        self.design, self.loss, self.penalty = Design(X, loss.weight, standardize), loss, penalty
+        self.design = _design_of(X, loss.weight, standardize)
+        self.loss, self.penalty, self._effort, self._caution = loss, penalty, 0, 1.0
+        self._last: Quadratic | None = None
         self.redundant = penalty.redundant(self.design)
         self._offset = np.zeros(1) if offset is None else offset
 
@@ -104,7 +109,7 @@ class Solver:
                 step /= max(np.abs(step).max() / 5, 1)
             for _ in range(30):
                 new_losses, new_residual = self.loss.evaluate(scores + step)
-                if weight @ new_losses <= weight @ losses + 1e-15 * self.null_loss:
+                if weight @ (new_losses - losses) <= 1e-14 * self.null_loss:
                     break
                 step /= 2
             scores, losses, residual = scores + step, new_losses, new_residual
@@ -125,12 +130,22 @@ class Solver:
         penalty = alpha * self.penalty.value(self.weights) + conjugate + fit
         return max(self.loss.slack(self.losses, scale) + penalty, 0.0)
 
-    def solve(self, alpha: float, *, tol: float = 1e-6, max_iter: int = 200) -> Solution:
-        """Iterate until the gap is at most ``tol`` times the intercept-only model's loss."""
+    def solve(
+        self, alpha: float, *, tol: float = 1e-6, max_iter: int = 200, progress: bool = False
+    ) -> Solution:
+        """Iterate until the gap is at most ``tol`` times the intercept-only model's loss.
+
+        With ``progress``, each step writes its gap to standard error.
+        """
         if not 0 < alpha < np.inf:
             raise ValueError(f"alpha must be positive and finite, not {alpha}.")
-        goal, n_iter = tol * self.null_loss, 0
+        goal, n_iter, before = tol * self.null_loss, 0, np.inf
         while (gap := self.gap(alpha)) > goal:
+            if progress:
+                news = f"alpha={alpha:.3g}, step {n_iter + 1}: gap {gap:.1e}, to reach {goal:.1e}"
+                print(news, file=sys.stderr, flush=True)
+            if gap > 0.2 * before and not isinstance(self.loss, Squared):
+                self._last = None  # An old Hessian may be what holds the descent back.
             # How far optimality conditions may be off for the gap to close.
             slack = min(goal / (np.abs(self.weights).sum() + 1e-300), alpha * np.sqrt(tol))
             # Far from the answer the quadratic model is rough, and not worth solving well.
@@ -144,12 +159,15 @@ class Solver:
                     stacklevel=2,
                 )
                 break
-            n_iter += 1
+            n_iter, before = n_iter + 1, gap
         coef, intercept = self.design.to_user_units(self.weights, self.intercept + self._shift)
         return Solution(coef, intercept, gap, n_iter)
 
     def least_squares(self) -> Solution:
         """With squared loss and no penalty, the solution whose weights have the least norm."""
+        if isinstance(self.design, _SparseDesign):
+            weights = self.design._least_squares(self.loss.y, self.loss.weight)
+            return Solution(*self.design.to_user_units(weights[None], self._shift), np.nan, 1)
         root = np.sqrt(self.loss.weight)
         # At unit variance, so that a column in small units is not taken for rounding error.
         spread = np.where(self.design.constant, 1, self.design.spread)
@@ -191,9 +209,16 @@ class Solver:
             return False
         # A weak ridge can close its gap in one step, which would leave float32's errors in place.
         single = rough > 0 and hasattr(penalty, "dual_norm")
-        model = Quadratic(self.design, columns, self.curvature, speed, single=single)
+        model = Quadratic(
+            self.design, columns, self.curvature, speed, single=single, _effort=self._effort
+        )
+        model.damping = self._caution * model.damping
+        if self._last:
+            model._inherit(self._last)
+        self._last = model if model.small else None
         gradient, start = self.gradient.take(columns, axis=1), self.weights.take(columns, axis=1)
         end = penalty.minimise(model, gradient, start, alpha, max(tol, rough * speed.max()))
+        self._effort += model._stalled
         if np.array_equal(end, start):
             return False
         step = np.zeros_like(self.weights)
@@ -213,7 +238,10 @@ class Solver:
             losses, residual = self.loss.evaluate(scores)
             fall = self.loss.weight @ losses + alpha * penalty.value(weights) - objective
             if fall <= 1e-4 * length * promise + 1e-15 * self.null_loss:
-                self.weights[:, columns] = weights
+                # An undamped step gains about half of its promise, and one held back gains more.
+                gain = fall / min(promise, -1e-300) * (length == 1)
+                self._caution = min(self._caution * (0.5 if gain > 0.65 else 4 ** (gain < 0.3)), 1)
+                self.weights[:, columns] = penalty._centre(weights) if len(end) > 1 else weights
                 self.intercept = self.intercept + length * intercept_step
                 self._settle(scores, losses, residual)
                 return True

@@ -57,8 +57,8 @@ class _LogLoss(Loss):
     def slack(self, losses: Array, scale: float) -> float:
         # The divergence from the fitted probabilities of those with every error scaled down.
         error = -scale * np.expm1(-losses)
-        rows = xlogy(error, scale) + xlogy(1 - error, 1 - error) + (1 - error) * losses
-        return float(self.weight @ rows)
+        rows = xlogy(1 - error, 1 - error) + (1 - error) * losses
+        return float(self.weight @ rows + xlogy(self.weight @ error, scale))
 
     def _log_prior(self, n_classes: int) -> Array:
         # A class can be absent from a fold.
@@ -71,8 +71,9 @@ class Logistic(_LogLoss):
     def evaluate(self, scores: Array) -> tuple[Array, Array]:
         sign = 1.0 - 2.0 * self.y
         wrongness = sign * scores[:, 0]
-        losses = np.maximum(wrongness, 0) + np.log1p(np.exp(-np.abs(wrongness)))
-        return losses, (-sign * np.expm1(-losses))[:, None]
+        odds = np.exp(-np.abs(wrongness))
+        error = np.maximum(odds, wrongness > 0) / (1 + odds)
+        return np.maximum(wrongness, 0) + np.log1p(odds), (sign * error)[:, None]
 
     def curvature(self, residual: Array) -> tuple[Array, None]:
         error = np.abs(residual)
