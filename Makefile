@@ -5,8 +5,11 @@ BIN := $(CURDIR)/.venv/bin
 RUN := PATH="$(BIN):$$PATH"
 # Installing the project is the last step of making the environment, and this is what it leaves.
 READY := .venv/bin/ccm
+RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+# An environment whose Python is too old, or is gone, is made anew.
+STALE := $(and $(wildcard .venv/pyvenv.cfg .venv/conda-meta),$(shell .venv/bin/python $(RECENT) 2>/dev/null || echo yes))
 
-.PHONY: book test lab env lint benchmark clean
+.PHONY: book test lab env lint benchmark clean $(if $(STALE),$(READY))
 
 book: $(READY)
 	$(RUN) ccm build
@@ -15,7 +18,7 @@ test: $(READY)
 	$(RUN) python -m pytest
 
 lab: $(READY)
-	$(RUN) JUPYTER_PREFER_ENV_PATH=1 jupyter lab \
+	$(RUN) JUPYTER_PREFER_ENV_PATH=1 jupyter lab --allow-root \
 		--ServerApp.root_dir=. --LabApp.default_url=/lab/tree/book/index.ipynb
 
 lint: $(READY)
@@ -30,10 +33,14 @@ env: $(READY)
 
 # A finished environment is left alone: to make it anew, remove .venv. pip completes any other.
 $(READY):
-ifneq ($(and $(CONDA),$(if $(wildcard .venv/bin/python),,absent)),)
+ifneq ($(and $(CONDA),$(or $(STALE),$(if $(wildcard .venv/bin/python),,absent))),)
+	$(if $(STALE),rm -rf .venv)
 	"$(CONDA)" env create --yes --prefix "$(CURDIR)/.venv" --file environment.yml
 else
-	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+ifneq ($(or $(STALE),$(if $(wildcard .venv/bin/python),,absent)),)
+	@$(PYTHON) $(RECENT) || { echo "$(PYTHON) is older than 3.11. Try: make env PYTHON=python3.11"; exit 1; }
+	$(PYTHON) -m venv $(if $(STALE),--clear) .venv
+endif
 	.venv/bin/python -m pip install --editable ".[book,dask,dev]"
 endif
 

@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.12
+  - python=3.11 # Binder reads a version only in this form
   - pip>=24,<28
   # The estimators
   - joblib>=1.4,<2
@@ -12,9 +12,10 @@ dependencies:
   - numpy>=2.0,<3
   - pandas>=3.0,<4
   - platformdirs>=4.2,<5
-  - pyyaml>=6.0,<7
+  - pyyaml>=6.0.1,<7
   - scikit-learn>=1.9,<2
   - scipy>=1.15,<2
+  - tqdm>=4.66.1,<5
   - typer>=0.20,<1
   # The extra book
   - filelock>=3.16,<5
@@ -27,7 +28,6 @@ dependencies:
   - papermill>=2.7,<3
   - pillow>=11,<13
   - plotly>=6.0,<8
-  - pooch>=1.8,<2
   - pyarrow>=18,<26
   - python-calamine>=0.4,<1
   - pydata-sphinx-theme>=0.16.1,<0.17
@@ -39,7 +39,6 @@ dependencies:
   - timm>=1.0.15,<2
   - pytorch>=2.9,<3
   - torchvision>=0.24,<1
-  - tqdm>=4.66,<5
   - transformers>=5.0,<6
   # The extra dask
   - distributed>=2025.1,<2028

@@ -233,7 +233,7 @@ def fetch_dataset(
     ],
 ) -> None:
     """Download a data set, or say where to put one that needs a login."""
-    _require("book", "pooch", "tqdm")
+    _require("book", "requests")
     from ccm_lib.datasets import download
 
     typer.echo(f"{dataset} is in {download.fetch(dataset)}")

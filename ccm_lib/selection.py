@@ -114,7 +114,7 @@ class Tuned(Wrapper):
     n_jobs : int, optional
         Folds to fit at once.
     progress : bool, default=False
-        Show a bar for each fold, on standard error. With ``n_jobs``, a notebook shows only the last.
+        Show a bar for each fold. A notebook does not show those of other ``n_jobs``.
 
     Attributes
     ----------
@@ -135,7 +135,7 @@ class Tuned(Wrapper):
     -----
     UserWarning
         If the score is still clearly rising at an end of the grid, or if a wild cell, such as
-        -999, decided the choice for one of our linear models. A sparse table's cells are not checked.
+        -999, decided the choice for one of our linear models. Sparse cells are not checked.
 
     Examples
     --------

@@ -133,8 +133,9 @@ def test_cbm_is_weighted_logistic_regression_on_the_concepts(y):
     weight = np.random.default_rng(1).uniform(0.1, 3, len(y))
     options = {"class_weight": "balanced", "tol": 1e-12}
     model = CBMClassifier([0, 1], alpha=0.05, standardize=False, **options).fit(Z, y, weight)
-    reference = LogisticRegression(C=1 / (0.05 * weight.sum()), **options)
-    expected = reference.fit(Z[:, :2], y, weight).predict_proba(Z[:, :2])
+    even = weight / pd.Series(weight).groupby(y).transform("sum")  # Each class sums to 1.
+    reference = LogisticRegression(C=1 / (0.05 * even.sum()), tol=1e-12)
+    expected = reference.fit(Z[:, :2], y, even).predict_proba(Z[:, :2])
     np.testing.assert_allclose(model.predict_proba(Z), expected, atol=1e-6)
 
 

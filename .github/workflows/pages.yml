@@ -1,6 +1,5 @@
-# Builds the book from its recorded runs, and publishes it on the gh-pages branch.
-# Once, in the repository's Settings > Pages, choose "Deploy from a branch" and gh-pages.
-# It is a branch, not a Pages artifact, because Colab opens the site's notebooks from there.
+# Builds the book from its recorded runs, and publishes it on GitHub Pages.
+# Once, in the repository's Settings > Pages, choose "GitHub Actions" as the source.
 name: Publish the book
 
 on:
@@ -10,6 +9,8 @@ on:
 
 permissions:
   contents: write
+  pages: write
+  id-token: write
 
 concurrency:
   group: pages
@@ -19,6 +20,9 @@ jobs:
   publish:
     runs-on: ubuntu-latest
     timeout-minutes: 45
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
     defaults:
       run:
         shell: bash -el {0}
@@ -34,7 +38,13 @@ jobs:
         env:
           CCM_STRICT: "1"
           CCM_CHROMIUM: google-chrome
-      - name: Publish
+      # A push with this workflow's token starts no Pages build, so the site is deployed directly.
+      - uses: actions/upload-pages-artifact@v3
+        with:
+          path: _build/html
+      - id: deploy
+        uses: actions/deploy-pages@v4
+      - name: Put the notebooks on the gh-pages branch, from which Colab opens them
         env:
           GIT_INDEX_FILE: ${{ runner.temp }}/site-index
         run: |

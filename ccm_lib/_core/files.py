@@ -5,7 +5,7 @@ import csv
 import gzip
 import re
 import shutil
-import tempfile
+import uuid
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -28,9 +28,10 @@ def staging(parent: Path) -> Iterator[Path]:
     """An empty folder that is removed afterwards. In ``parent``, so that moving out is a rename."""
     existed = parent.exists()
     parent.mkdir(parents=True, exist_ok=True)
-    private = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=parent)).resolve()
+    # Not mkdtemp: on Windows, all that is made inside its folder stays closed to other users.
+    private = (parent / f"{STAGING_PREFIX}{uuid.uuid4().hex[:12]}").resolve()
     try:
-        (private / "new").mkdir()  # unlike its parent, it has ordinary permissions
+        (private / "new").mkdir(parents=True)
         yield private / "new"
     finally:
         shutil.rmtree(private, ignore_errors=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import cvxpy as cp
 import numpy as np
+from scipy.sparse import csc_matrix, csr_matrix, issparse
 from skglm import datafits, penalties, solvers
 from sklearn.linear_model import LogisticRegression, lasso_path
 
@@ -32,7 +33,7 @@ def clarabel(problem: Problem) -> Solve:
 
 def skglm_lasso(lasso: Problem) -> Solve:
     """skglm's warm-started lasso or L1 logistic regression, with its own default solver."""
-    X, y = np.asfortranarray(lasso.X), lasso.loss.y
+    X, y = (csc_matrix if issparse(lasso.X) else np.asfortranarray)(lasso.X), lasso.loss.y
 
     def squared(tol: float) -> Fits:
         # The columns are centred, so centring y spares skglm the intercept.
@@ -51,6 +52,21 @@ def skglm_lasso(lasso: Problem) -> Solve:
         return fits
 
     return squared if isinstance(lasso.loss, Squared) else logistic
+
+
+def liblinear_lasso(lasso: Problem) -> Solve:
+    """liblinear's L1 logistic regression, which cannot start from the last strength's fit."""
+    X, y = csr_matrix(lasso.X), lasso.loss.y
+
+    def solve(tol: float) -> Fits:
+        # It penalises the intercept, by less as that is scaled up.
+        model = LogisticRegression(
+            l1_ratio=1, solver="liblinear", tol=tol, intercept_scaling=100, random_state=0
+        )
+        fits = (model.set_params(C=1 / (2 * len(y) * alpha)).fit(X, y) for alpha in lasso.alphas)
+        return [(fit.coef_, fit.intercept_) for fit in fits]
+
+    return solve
 
 
 def sklearn_lasso(lasso: Problem) -> Solve:

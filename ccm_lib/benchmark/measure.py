@@ -7,9 +7,11 @@ import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 
 from ccm_lib.benchmark.problems import Fits, Problem
@@ -20,7 +22,7 @@ ACCURACY = 1e-6
 _COLUMNS = ["tol", "seconds", "excess"]
 
 
-def timed(call: Callable[[], Fits]) -> tuple[float, Fits]:
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     """Processor seconds, which other programs disturb least. A quick call gets the best of five."""
     seconds: list[float] = []
     while len(seconds) < 5 and sum(seconds) < 2:
@@ -86,10 +88,12 @@ def follow(
 def peak_memory(problem: Problem, dtype: str) -> float:
     """The most memory that the input and a fit hold at once, in multiples of the input."""
     problem = replace(problem, X=problem.X.astype(dtype, copy=False))
+    X: Any = problem.X
+    size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if issparse(X) else X.nbytes
     tracemalloc.start()
     try:
         problem.solve(1e-6)
-        return 1 + tracemalloc.get_traced_memory()[1] / problem.X.nbytes
+        return 1 + tracemalloc.get_traced_memory()[1] / size
     finally:
         tracemalloc.stop()
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from scipy.signal import lfilter
 from sklearn.preprocessing import scale
 
@@ -85,17 +86,20 @@ def make_problem(
     alpha: float | None = None,
     n_concepts: int = 16,
     seed: int = 0,
+    correlation: float = 0.9,
+    rarity: float = 0.0,
 ) -> Problem:
-    """Gaussian columns with correlation ``0.9 ** |i - j|``, and evenly spaced concepts.
+    """Gaussian columns correlated as ``correlation ** |i - j|``, and evenly spaced concepts.
 
     The concepts and 20 other columns have N(0, 1) weights, scaled so that each output's signal has
     standard deviation 2. ``n_classes=None`` is regression with unit noise. Without ``alpha``, the
     path has 30 strengths from the largest useful one, down by 100 if wide and 1,000 if tall.
+    Of several classes, the k-th is made ``k ** rarity`` times less likely.
     """
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p))
-    X[:, 1:] *= np.sqrt(1 - 0.9**2)
-    X = lfilter([1], [1, -0.9], X, axis=1)
+    X[:, 1:] *= np.sqrt(1 - correlation**2)
+    X = lfilter([1], [1, -correlation], X, axis=1)
     X -= X.mean(axis=0)
     X /= X.std(axis=0)
 
@@ -111,6 +115,7 @@ def make_problem(
     elif n_classes == 2:
         loss = Logistic((signal[:, 0] > rng.logistic(size=n)).astype(int))
     else:
+        signal -= rarity * np.log(np.arange(1, n_classes + 1))
         loss = Multinomial((signal + rng.gumbel(size=signal.shape)).argmax(axis=1), None, n_classes)
 
     penalty = EYENorm(concepts)
@@ -118,6 +123,20 @@ def make_problem(
         return Problem(X, loss, penalty, np.array([alpha]))
     largest = Solver(X, loss, penalty).alpha_max()
     return Problem(X, loss, penalty, largest * np.geomspace(1, 1e-2 if p > n else 1e-3, 30))
+
+
+def sparse_problem(n: int, p: int, filled: float, *, seed: int = 0) -> Problem:
+    """Yes-or-no codes at unit variance, of which a hundredth matter and 16 are concepts.
+
+    The target has two classes. The signal and the path are as in a wide :func:`make_problem`.
+    """
+    rng = np.random.default_rng(seed)
+    codes = sparse.random_array((n, p), density=filled, format="csc", rng=rng).ceil()
+    X = scale(codes, with_mean=False)
+    signal = X[:, : p // 100] @ rng.standard_normal(p // 100)
+    loss = Logistic((2 * scale(signal) > rng.logistic(size=n)).astype(int))
+    penalty = EYENorm(np.arange(p) < 16)
+    return Problem(X, loss, penalty, Solver(X, loss, penalty).alpha_max() * np.logspace(0, -2, 30))
 
 
 def icu_problem() -> Problem:

@@ -38,6 +38,17 @@ def cub_available() -> bool:
     return (data_dir() / "cub" / "CUB_200_2011" / "images.txt").is_file()
 
 
+def _unpack(archive: Path, folder: Path) -> None:
+    """Plain files only, and none outside ``folder``. tarfile's own filter needs Python 3.11.4."""
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if not (path := (folder / member.name).resolve()).is_relative_to(folder):
+                raise tarfile.TarError(f"{member.name} lies outside it")
+            if member.isfile() and (content := tar.extractfile(member)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content.read())
+
+
 def fetch_cub() -> Path:
     """Download the official archive (1.2 GB), unless it is there, unpack it, and return where."""
     folder = data_dir() / "cub"
@@ -47,8 +58,7 @@ def fetch_cub() -> Path:
     archive = download(URL, CHECKSUM, folder)
     with staging(folder) as scratch:
         try:
-            with tarfile.open(archive) as tar:
-                tar.extractall(scratch, filter="data")
+            _unpack(archive, scratch)
             # The images move last, so an interrupted fetch never looks finished.
             for name in ("attributes.txt", "CUB_200_2011"):
                 (scratch / name).replace(folder / name)

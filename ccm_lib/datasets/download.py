@@ -1,13 +1,23 @@
 """Downloads that are checked on arrival and never left half-written."""
 
+import hashlib
 import importlib
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
 
 from ccm_lib._core.files import replacing
 
+if TYPE_CHECKING:
+    import requests
+
 DATASETS = ("physionet2012", "cub", "nih", "mimic", "sepsis2019", "heart")
+_TRIES = 3
 
 
 class DownloadError(OSError):
@@ -20,7 +30,8 @@ def download(
     """Download ``url`` into ``folder``, unless a file of that name is already there.
 
     The file takes its name only once it is whole and its checksum is right. A file already
-    present is neither checked nor replaced, since users' own copies are often repacked.
+    present is neither checked nor replaced, since users' own copies are often repacked. After a
+    dropped connection, this call or a later one goes on from the last byte, if the server allows.
 
     Parameters
     ----------
@@ -40,24 +51,75 @@ def download(
     Path
         The file.
     """
-    import pooch  # Reading files that are already here needs only the base install.
-
     target = folder / url.rsplit("/", 1)[-1]
     if target.exists():
         return target
-    # A chunk of pooch's default 1 kB makes the progress bar the bottleneck.
-    downloader = pooch.HTTPDownloader(progressbar=progress, chunk_size=2**16, timeout=timeout)
+    partial = target.with_name(f".{target.name}.partial")
     by_hand = f"Try again, or download it yourself and put it in {folder}."
     try:
-        pooch.retrieve(url, checksum, fname=target.name, path=folder, downloader=downloader)
+        folder.mkdir(parents=True, exist_ok=True)
+        with _session() as session:
+            _receive(session, url, partial, progress, timeout)
     except OSError as error:
         raise DownloadError(f"Could not download {url}: {error}\n{by_hand}") from error
-    except ValueError as error:
+    algorithm, _, expected = checksum.rpartition(":")
+    with partial.open("rb") as file:
+        found = hashlib.file_digest(file, algorithm or "sha256").hexdigest()
+    if found != expected.lower():
+        partial.unlink()
         raise DownloadError(
             f"{url} arrived with the wrong checksum and was discarded: it was cut short, or it "
             f"has changed on the server. {by_hand}"
-        ) from error
-    return target
+        )
+    return partial.replace(target)
+
+
+def _session() -> "requests.Session":
+    """Says who is asking, and asks again when a server is busy or does not answer."""
+    import requests  # Reading files that are already here needs only the base install.
+    from requests.adapters import HTTPAdapter, Retry
+
+    retry = Retry(3, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
+    session = requests.Session()
+    session.headers["User-Agent"] = f"ccm-lib/{version('ccm-lib')}"
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(pool_maxsize=16, max_retries=retry))
+    return session
+
+
+def _receive(
+    session: "requests.Session", url: str, partial: Path, progress: bool, timeout: float
+) -> None:
+    """Complete ``partial``. Gives up after ``_TRIES`` dropped connections that got no further."""
+    from requests import RequestException
+
+    failures = furthest = 0
+    while True:
+        done = partial.stat().st_size if partial.exists() else 0
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={done}-"} if done else {})
+        with session.get(url, headers=headers, stream=True, timeout=timeout) as response:
+            if done and response.status_code == 416:  # Nothing lies past what is here.
+                return
+            response.raise_for_status()
+            done *= response.status_code == 206  # Otherwise it is the whole file again.
+            total = done + int(response.headers.get("Content-Length", 0)) or None
+            shown = {"unit": "B", "unit_scale": True, "disable": not progress}
+            try:
+                with (
+                    partial.open("ab" if done else "wb") as file,
+                    tqdm(total=total, initial=done, **shown) as bar,
+                ):
+                    for chunk in response.iter_content(2**14):
+                        bar.update(file.write(chunk))
+                return
+            except RequestException:
+                reached = partial.stat().st_size
+                failures, furthest = (failures + 1) * (reached <= furthest), max(reached, furthest)
+                if failures == _TRIES:
+                    if not (done or response.headers.get("Accept-Ranges") == "bytes"):
+                        partial.unlink()  # This server cannot resume it.
+                    raise
+        time.sleep(0.25 * failures)
 
 
 def _download_folder(url: str, pattern: str, folder: Path) -> None:
@@ -65,27 +127,16 @@ def _download_folder(url: str, pattern: str, folder: Path) -> None:
 
     They gather in a folder that takes its name once it is whole, so a second try resumes.
     """
-    import requests
-    from requests.adapters import HTTPAdapter, Retry
-    from tqdm import tqdm
-
     partial = folder.with_name(folder.name + ".partial")
-    retry = Retry(3, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
-
-    def get(name: str) -> bytes:
-        response = session.get(url + name, timeout=60)
-        response.raise_for_status()
-        return response.content
 
     def save(name: str) -> None:
-        content = get(name)
         with replacing(partial / name) as new:
-            new.write_bytes(content)
+            _receive(session, url + name, new, False, 60)
 
     try:
-        with requests.Session() as session, ThreadPoolExecutor(16) as pool:
-            session.mount(url, HTTPAdapter(pool_maxsize=16, max_retries=retry))
-            if not (names := set(re.findall(pattern, get("").decode("latin-1")))):
+        with _session() as session, ThreadPoolExecutor(16) as pool:
+            (index := session.get(url, timeout=60)).raise_for_status()
+            if not (names := set(re.findall(pattern, index.content.decode("latin-1")))):
                 raise OSError("its index lists no files")
             partial.mkdir(parents=True, exist_ok=True)
             wanted = sorted(names - {path.name for path in partial.iterdir()})

@@ -9,6 +9,7 @@ from typing import TextIO
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from ccm_lib._core.files import read_delimited
 from ccm_lib.datasets.locations import MissingDataError
@@ -85,7 +86,8 @@ def scan(folder: Path) -> tuple[list[Path], dict[str, str]]:
     """The tables anywhere under a folder, nearest first, and its images by name without suffix."""
     tables: list[Path] = []
     images: dict[str, str] = {}
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    walk = os.walk(folder, followlinks=True)
+    for parent, folders, names in tqdm(walk, "Scanning", leave=False, unit=" folders", delay=3):
         folders.sort()  # so that the same copy wins on every system when an image is there twice
         for name in sorted(names):
             stem, _, suffix = name.rpartition(".")

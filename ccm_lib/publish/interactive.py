@@ -2,6 +2,7 @@
 
 import html
 import json
+import sys
 from typing import Any
 
 from IPython.display import display
@@ -32,8 +33,10 @@ def show_interactive(figure: Any, *, alt: str, caption: str | None = None) -> No
         f'aria-label="{html.escape(alt)}" style="min-height: {figure.layout.height or 450}px" '
         f'data-figure="{html.escape(json.dumps(content))}"></div><script>{_DRAW}</script></figure>'
     )
-    # JupyterLab draws the first form with plotly's own extension; pages use the second.
-    display({PLOTLY_TYPE: content, "text/html": page, "text/plain": alt}, raw=True)
+    if "google.colab" in sys.modules:  # It knows neither form, and loads plotly for each output.
+        figure.show(renderer="colab", config=_CONFIG)
+    else:  # JupyterLab draws the first form with plotly's own extension; pages use the second.
+        display({PLOTLY_TYPE: content, "text/html": page, "text/plain": alt}, raw=True)
     if caption:
         text = f'<p class="ccm-caption tex2jax_ignore mathjax_ignore">{html.escape(caption)}</p>'
         display({"text/html": text, "text/plain": caption}, raw=True)

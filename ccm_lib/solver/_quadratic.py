@@ -85,7 +85,7 @@ class Quadratic:
         return hessian
 
     def _inherit(self, last: "Quadratic") -> None:
-        """Take over the last step's matrix if the curvature has hardly moved, adding new columns."""
+        """Take over the last step's matrix if the curvature has hardly moved, and extend it."""
         if not (self.small and last.small):
             return
         d, width = last.curvature[0], len(self.columns)

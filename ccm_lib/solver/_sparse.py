@@ -24,7 +24,7 @@ class _SparseDesign(Design):
             counts, stored = np.diff(starts), slice(starts[0], starts[-1])
             values, share = self.X.data[stored], weight[self.X.indices[stored]]
             column = np.repeat(np.arange(len(group)), counts)
-            # A full column, such as a year, is measured from its first row, or it would lose digits.
+            # A full column, such as a year, is measured from its first row, to keep its digits.
             origin, full = np.zeros(len(group)), counts == n
             origin[full] = self.X.data[starts[:-1][full]]
             values -= origin[column]

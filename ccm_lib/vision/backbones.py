@@ -1,6 +1,8 @@
 """Pretrained networks that turn pixels into features, and the device and precision to run them."""
 
 import hashlib
+import os
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -44,7 +46,14 @@ class Backbone(nn.Module):
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         """Features of a batch of images."""
         scaled = (pixels - self.mean) / self.std
-        return self.network(scaled.contiguous(memory_format=torch.channels_last))
+        config = getattr(self.network, "pretrained_cfg", {})
+        if config.get("fixed_input_size") and scaled.shape[2:] != config["input_size"][1:]:
+            scaled = nn.functional.interpolate(
+                scaled, config["input_size"][1:], mode="bilinear", antialias=True
+            )
+        if scaled.device.type != "mps":  # There, some layers fail on this layout.
+            scaled = scaled.contiguous(memory_format=torch.channels_last)
+        return self.network(scaled)
 
     def fingerprint(self) -> str:
         """A digest of the name, the weights and the normalisation."""
@@ -77,8 +86,9 @@ def load_backbone(name: str, *, pretrained: bool = True) -> Backbone:
     name : str
         ``"dinov2-small"`` (or ``-base``, ``-large``), whose feature is the class token; the same
         with ``"+patches"`` after it, which appends the mean of the patch tokens; or the name of any
-        timm model, such as ``"resnet18"`` or ``"inception_v3"``. ``"untrained"`` is a tiny ResNet
-        with fixed random weights, for trying a pipeline with no download.
+        timm model, such as ``"resnet18"`` or ``"inception_v3"``. One with a fixed input size, such
+        as a ViT, gets its images rescaled to that. ``"untrained"`` is a tiny ResNet with fixed
+        random weights, for trying a pipeline with no download.
     pretrained : bool
         If false, the weights are random and come from torch's global generator.
     """
@@ -116,9 +126,15 @@ def frozen_backbone(name: str) -> Backbone:
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    """The named device; for ``"auto"``, CUDA or MPS if there is one, else the CPU."""
-    if name == "auto":
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    """The named device. ``"auto"`` is ``CCM_DEVICE`` if set, else CUDA or MPS, else the CPU."""
+    found = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    if name != "auto":
+        return torch.device(name)
+    if (name := os.environ.get("CCM_DEVICE", "").strip().lower()) in ("", "auto"):
+        return found
+    if not re.fullmatch(rf"(cpu|{found.type})(:\d+)?", name):
+        here = " or ".join(dict.fromkeys(["cpu", found.type]))
+        raise ValueError(f"CCM_DEVICE is {name!r}, but PyTorch here can use only {here}.")
     return torch.device(name)
 
 
@@ -132,6 +148,7 @@ def pick_precision(device: torch.device, name: str = "auto") -> str:
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         # Emulated bfloat16 is several times slower than float32.
-        abilities = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+        ask = getattr(torch.cpu, "get_capabilities", dict)  # PyTorch cannot say before 2.11.
+        abilities = ask() if device.type == "cpu" else {}
         native = bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
     return "bfloat16" if native else "float32"

@@ -3,10 +3,12 @@
 import uuid
 import zipfile
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
+from joblib import cpu_count
 from tqdm import tqdm
 
 from ccm_lib._core.files import replacing
@@ -54,8 +56,13 @@ def extract_features(
     folder = cache_dir() / "features" / f"{network.fingerprint()[:24]}-{precision}-{images.size}"
     features = np.empty((len(images), network.n_features), dtype=np.float32)
     missing: dict[str, list[int]] = defaultdict(list)
-    for row in range(len(images)):
-        missing[images.key(row)].append(row)
+    # Reading, hashing and decoding release the interpreter's lock, so threads suffice.
+    pool = ThreadPoolExecutor(min(cpu_count(), _BATCH_SIZE))
+    starts = range(0, len(images), _SHARD_SIZE)
+    for start in tqdm(starts, "Reading", leave=False, disable=not progress):
+        rows = list(range(len(images))[start : start + _SHARD_SIZE])
+        for row, key in zip(rows, pool.map(images.key, rows), strict=True):
+            missing[key].append(row)
     _read_shards(folder, missing, features)
 
     keys = list(missing)
@@ -66,7 +73,8 @@ def extract_features(
         starts = range(0, len(keys), _BATCH_SIZE)
         for start in tqdm(starts, "Features", leave=False, disable=not (progress and keys)):
             batch = keys[start : start + _BATCH_SIZE]
-            pixels = torch.stack([images[missing[key][0]] for key in batch]).to(where)
+            rows = [missing[key][0] for key in batch]
+            pixels = torch.stack(list(pool.map(images.__getitem__, rows))).to(where)
             half = torch.autocast(where.type, torch.bfloat16, enabled=precision == "bfloat16")
             with torch.no_grad(), half:
                 output = network(pixels).float().cpu().numpy()
@@ -77,6 +85,7 @@ def extract_features(
                 _write_shard(folder, done, features[[missing[key][0] for key in done]])
                 done = []
     finally:
+        pool.shutdown()
         network.to(home).train(training)
         if done:
             _write_shard(folder, done, features[[missing[key][0] for key in done]])

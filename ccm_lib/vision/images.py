@@ -34,6 +34,8 @@ def read_image(path: str | Path, size: int, box: ArrayLike | None = None) -> tor
     """
     try:
         with Image.open(path) as file:
+            if box is None:  # A large JPEG decodes several times faster at a fraction of its size.
+                file.draft(None, (max(2 * size, 600),) * 2)
             image, tags = ImageOps.exif_transpose(file), getattr(file, "tag_v2", {})
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise ImageError(f"Cannot read the image {path}: {error}") from error

@@ -161,3 +161,14 @@ def test_the_real_data_has_the_published_counts():
     assert real.concepts.shape == (200, 108)
     assert (len(real.images), (real.images["split"] == "test").sum()) == (11_788, 5_794)
     assert all(path.is_file() for path in real.images["path"])
+
+
+def test_an_archive_cannot_write_outside_its_folder(tmp_path, monkeypatch):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as tar:
+        tar.addfile(tarfile.TarInfo("../../stray.txt"))
+    monkeypatch.setenv("CCM_DATA", str(tmp_path))
+    deliver(monkeypatch, content.getvalue())
+    with pytest.raises(DownloadError, match="stray.txt lies outside"):
+        cub.fetch_cub()
+    assert not list(tmp_path.rglob("stray.txt"))

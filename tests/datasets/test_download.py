@@ -22,8 +22,19 @@ class Handler(BaseHTTPRequestHandler):
         if name not in self.server.files:
             self.send_error(404)
             return
-        content = self.server.files[name]
-        self.send_response(200)
+        content, asked = self.server.files[name], self.headers.get("Range")
+        self.server.seen.append((self.headers["User-Agent"], asked))
+        if self.server.busy:
+            self.server.busy -= 1
+            self.send_error(503)
+            return
+        start = int(asked[6:-1]) if asked and self.server.drops else 0
+        self.send_response(206 if start else 200)
+        if self.server.drops:  # It can resume, and sends only so many bytes on each connection.
+            self.send_header("Content-Length", str(len(content) - start))
+            self.end_headers()
+            self.wfile.write(content[start : start + self.server.drops.pop(0)])
+            return
         if self.server.sends_length:
             self.send_header("Content-Length", str(len(content)))
         self.end_headers()
@@ -38,7 +49,7 @@ def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.cut, server.requests = {"data.bin": CONTENT}, set(), []
-        server.sends_length = True
+        server.sends_length, server.seen, server.drops, server.busy = True, [], [], 0
         server.url = f"http://127.0.0.1:{server.server_port}/"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -62,6 +73,26 @@ def test_interrupted_download_leaves_nothing_and_can_be_repeated(server, tmp_pat
     assert list(tmp_path.iterdir()) == []
     server.cut = set()
     assert download(server.url + "data.bin", CHECKSUM, tmp_path).read_bytes() == CONTENT
+
+
+def test_a_dropped_connection_resumes_at_its_last_byte(server, tmp_path):
+    server.drops, server.busy = [2**15] * 8, 1
+    assert download(server.url + "data.bin", CHECKSUM, tmp_path).read_bytes() == CONTENT
+    agents, ranges = zip(*server.seen, strict=True)
+    assert ranges == (None, None, *(f"bytes={i * 2**15}-" for i in range(1, 8)))
+    assert all(agent.startswith("ccm-lib/") for agent in agents)
+    assert [path.name for path in tmp_path.iterdir()] == ["data.bin"]
+
+
+@pytest.mark.parametrize("resumes", [True, False])
+def test_a_later_call_goes_on_from_where_one_gave_up(server, tmp_path, resumes):
+    server.drops = [2**16, 0, 0, 0]
+    with pytest.raises(DownloadError, match="Try again"):
+        download(server.url + "data.bin", CHECKSUM, tmp_path)
+    assert not (tmp_path / "data.bin").exists()
+    server.drops = [10**6] * resumes
+    assert download(server.url + "data.bin", CHECKSUM, tmp_path).read_bytes() == CONTENT
+    assert server.seen[-1][1] == f"bytes={2**16}-"
 
 
 def test_wrong_content_is_discarded(server, tmp_path):
@@ -109,7 +140,7 @@ def test_fetch_goes_on_where_it_was_interrupted(challenge, tmp_path):
         fetch("physionet2012")
     challenge.cut = set()
     assert fetch("physionet2012") == tmp_path.resolve() / "physionet2012"
-    assert challenge.requests == ["set-a.zip", "Outcomes-a.txt", "Outcomes-a.txt"]
+    assert challenge.requests == ["set-a.zip", *["Outcomes-a.txt"] * 4]
     X, y = physionet.load_physionet("a")
     assert (X.loc[7, "Age"], y[7]) == (61, 1)
 

@@ -132,7 +132,7 @@ def test_a_copy_takes_precedence_inside_it(scratch, monkeypatch, tmp_path):
     [
         (["build"], "papermill", "book"),
         (["run", "toy"], "papermill", "book"),
-        (["fetch", "cub"], "pooch", "book"),
+        (["fetch", "cub"], "requests", "book"),
         (["predict", "a", "b", "--out", "c"], "skops", "book"),
         (["sweep", "toy", "--out", "o", "--scheduler", "unused"], "distributed", "dask"),
     ],

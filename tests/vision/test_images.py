@@ -87,3 +87,10 @@ def test_a_tiff_header_says_what_is_white(tmp_path):
     np.testing.assert_allclose(
         read_image(tmp_path / "inverse.tiff", 16)[0], 1 - GREY / 255, atol=1e-6
     )
+
+
+def test_a_large_jpeg_decoded_small_is_nearly_its_whole_self(tmp_path):
+    blobs = np.random.default_rng(0).integers(256, size=(40, 48), dtype=np.uint8)
+    Image.fromarray(blobs).resize((2500, 3000)).save(tmp_path / "large.jpg")
+    small, whole = (read_image(tmp_path / "large.jpg", 224, b) for b in (None, [0, 0, 2500, 3000]))
+    assert 0 < (small - whole).abs().max() < 0.02
