@@ -36,6 +36,7 @@ dependencies:
   - skops>=0.13,<1
   - sphinx-book-theme>=1.2,<1.3
   - statsmodels>=0.15,<0.16
+  - threadpoolctl>=3.5,<4
   - timm>=1.0.15,<2
   - pytorch>=2.9,<3
   - torchvision>=0.24,<1

@@ -15,7 +15,7 @@ from ccm_lib.audit._sites import leave_sites_out, site_tellers
 from ccm_lib.audit._verdict import find_drops, is_alarming, recommend
 from ccm_lib.audit.cohort import Roles, prepare_cohort
 from ccm_lib.audit.findings import Findings, examine
-from ccm_lib.audit.fitting import _fit_further, coefficients, fit_methods, to_pipeline
+from ccm_lib.audit.fitting import _fit_every, coefficients, to_pipeline
 from ccm_lib.audit.pipeline import Pipeline
 from ccm_lib.audit.study import Study, make_study
 from ccm_lib.audit.tables import Reading, Table, _from_frame, read_table
@@ -152,8 +152,7 @@ def audit(
     study = make_study(cohort, external, backbone=backbone, image_size=image_size, seed=seed)
     ready = perf_counter()
 
-    models: dict[str, Any] = dict(fit_methods(study, rule))
-    models |= _fit_further(study, models["STD(X)"].alpha)
+    models = _fit_every(study, rule)
     seconds = {"preparing": ready - start, "fitting": perf_counter() - ready}
     pipeline = to_pipeline(study, models)
     by_site = leave_sites_out(study, models) if cohort._site else None

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, cpu_count, delayed
 from scipy.stats import entropy
+from threadpoolctl import threadpool_limits
 
 from ccm_lib._core.base import LinearModel
 from ccm_lib._core.meta import fit_to
@@ -58,14 +60,28 @@ def fit_methods(study: Study, rule: str = "best") -> dict[str, LinearModel]:
     return models | {"CCM EYE": eye.fit(train.X, train.y, groups=train.groups)}
 
 
-def _fit_further(study: Study, ridge: float) -> dict[str, Any]:
-    """Boosted RES, LightGBM and, given a test table, the anchored model with STD(X)'s ``ridge``."""
+def _fit_every(study: Study, rule: str) -> dict[str, Any]:
+    """The five methods, the boosted ones and, given a test table, the anchored model."""
+    if len(study.train) <= _MANY_ROWS or (share := cpu_count() // 2) == 0:
+        linear, trees = fit_methods(study, rule), _fit_trees(study, None)
+    else:  # Neither kind keeps all cores busy. Threads restore one another's warning filters.
+        with threadpool_limits(share, "blas"), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The best score is at the end of the grid")
+            jobs = delayed(fit_methods)(study, rule), delayed(_fit_trees)(study, share)
+            linear, trees = Parallel(2, prefer="threads")(jobs)
+    models: dict[str, Any] = linear | trees
+    if study._elsewhere is not None:
+        models["Anchored"] = _fit_anchored(study, models["STD(X)"].alpha, study._elsewhere[1])
+    return models
+
+
+def _fit_trees(study: Study, threads: int | None) -> dict[str, Any]:
     train, classify = study.train, bool(study.cohort.target.classes)
     known = train.X.columns.isin(study.concepts)
     kind: Any = BoostedRESClassifier if classify else BoostedRESRegressor
     inputs = ~known if study.has_images else None
     haste = 1 + (len(train) > _MANY_ROWS)
-    options = {"inputs": inputs, "random_state": study.seed}
+    options = {"inputs": inputs, "random_state": study.seed, "n_jobs": threads}
     options |= {"learning_rate": 0.1 * haste, "max_rounds": 300 // haste}
     coarse = {"max_bin": 63, "min_data_in_leaf": min(20, max(len(train) // 30, 3))}
     coarse["bin_construct_sample_cnt"] = 10_000
@@ -77,26 +93,25 @@ def _fit_further(study: Study, ridge: float) -> dict[str, Any]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The best score is at the end of the grid")
         lightgbm = fit_to(search, few).best_estimator_
-    models = {
+    return {
         "Boosted RES": fit_to(kind(known, lightgbm_params=coarse, **options), rows),
         "LightGBM": fit_to(lightgbm, rows) if len(rows.y) > len(few.y) else lightgbm,
     }
-    if study._elsewhere is not None:
-        anchored = (AnchoredClassifier if classify else AnchoredRegressor)(
-            known,
-            drift="directions" if study.has_images else "columns",
-            alphas=[ridge],
-            cv=study.folds[:2],
-            tol=1e-5,
-            random_state=study.seed,
-        )
-        with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "In X_target|X_target has only"
-            )  # The report says so.
-            anchored.fit(train.X, train.y, groups=train.groups, X_target=study._elsewhere[1])
-        models["Anchored"] = anchored
-    return models
+
+
+def _fit_anchored(study: Study, ridge: float, elsewhere: pd.DataFrame) -> LinearModel:
+    train = study.train
+    anchored = (AnchoredClassifier if study.cohort.target.classes else AnchoredRegressor)(
+        train.X.columns.isin(study.concepts),
+        drift="directions" if study.has_images else "columns",
+        alphas=[ridge],
+        cv=study.folds[:2],
+        tol=1e-5,
+        random_state=study.seed,
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "In X_target|X_target has only")  # The report says so.
+        return anchored.fit(train.X, train.y, groups=train.groups, X_target=elsewhere)
 
 
 def _tree_rows(study: Study, most: int) -> Sample:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TextIO
 from xml.parsers.expat import ExpatError
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -398,8 +399,8 @@ def _grid(name: str, rows: Iterator[_Row], reading: Reading, from_r: bool = Fals
                     "quotes, and each column a name), or leave it out with the option skip_lines."
                 )
             lines.append(line)
-        columns = islice(zip(*(row for _, row in batch), strict=False), width)
-        chunks.append([pa.array(column, pa.large_string()) for column in columns])
+        flat = pa.array(list(chain.from_iterable(row[:width] for _, row in batch)), "large_string")
+        chunks.append([flat.take(np.arange(i, len(flat), width)) for i in range(width)])
     joined = [pa.chunked_array([c[i] for c in chunks], pa.large_string()) for i in range(width)]
     chunks.clear()
     cells = _frame(_column_names(name, header[:width]), joined, lines)

@@ -144,13 +144,14 @@ class Solver:
             if progress:
                 news = f"alpha={alpha:.3g}, step {n_iter + 1}: gap {gap:.1e}, to reach {goal:.1e}"
                 print(news, file=sys.stderr, flush=True)
-            if gap > 0.2 * before and not isinstance(self.loss, Squared):
-                self._last = None  # An old Hessian may be what holds the descent back.
+            # An old Hessian, or one in float32, may be what holds the descent back.
+            hurry = gap <= 0.2 * before and not isinstance(self.loss, Squared)
+            self._last = self._last if hurry or isinstance(self.loss, Squared) else None
             # How far optimality conditions may be off for the gap to close.
             slack = min(goal / (np.abs(self.weights).sum() + 1e-300), alpha * np.sqrt(tol))
             # Far from the answer the quadratic model is rough, and not worth solving well.
             far = gap > 0.1 * self.null_loss and not isinstance(self.loss, Squared)
-            if n_iter == max_iter or not self._step(float(alpha), 0.1 * slack, 0.03 * far):
+            if n_iter == max_iter or not self._step(float(alpha), 0.1 * slack, 0.03 * far, hurry):
                 advice = "max_iter" if n_iter == max_iter else "tol, since rounding limits it"
                 warnings.warn(
                     f"After {n_iter} iterations at alpha={alpha:.3g} the duality gap is "
@@ -202,13 +203,15 @@ class Solver:
         speed = np.abs(trial - self.weights) / 1e-3
         return columns, self.penalty.restrict(columns) or self.penalty, speed
 
-    def _step(self, alpha: float, tol: float, rough: float) -> bool:
+    def _step(self, alpha: float, tol: float, rough: float, hurry: bool) -> bool:
         """Take one proximal Newton step; false if none goes down."""
         columns, penalty, speed = self._working_set(alpha)
         if not len(columns):
             return False
         # A weak ridge can close its gap in one step, which would leave float32's errors in place.
-        single = rough > 0 and hasattr(penalty, "dual_norm")
+        # Only on a large table is that worth the time saved.
+        large = hurry and len(self.scores) * len(columns) ** 2 > 1e9
+        single = large or (rough > 0 and hasattr(penalty, "dual_norm"))
         model = Quadratic(
             self.design, columns, self.curvature, speed, single=single, _effort=self._effort
         )
