@@ -109,16 +109,18 @@ class EYENorm(Norm):
     ) -> Array:
         if model.small:
             return minimise_eye(model.matrix, gradient, start, self.concepts, alpha, tol)
-        return _fista(model, gradient, start, _eye_steps(model, start, self.concepts, alpha))
+        advance = _eye_steps(model, start, self.concepts, alpha)
+        return _fista(model, gradient, start, advance, 1.0, lambda w: alpha * self.value(w))
 
     def _centre(self, weights: Array) -> Array:
         a = np.abs(weights) @ ~self.concepts
         r = np.sqrt(a**2 + weights**2 @ self.concepts).clip(1e-100)
-        # To first order, the best shift is a weighted mean for a concept, and else a median.
-        order, each = weights.argsort(axis=0), np.arange(weights.shape[1])
-        below = (1 + a / r)[order].cumsum(axis=0)
-        median = weights[order[(below >= below[-1] / 2).argmax(axis=0), each], each]
+        # A concept's best shift is a weighted mean. Another column's minimises a weighted sum of
+        # distances plus a square: the median of its weights, and of each gap's stationary point.
         mean = (1 / r) @ weights / (1 / r).sum() * (r.min() > 1e-100)
+        below = np.pad((1 + a / r)[weights.argsort(axis=0)].cumsum(axis=0), [(1, 0), (0, 0)])
+        bend = np.sum((1 - (a / r) ** 2) * (a > 0) / r).clip(1e-9)
+        median = np.median(np.vstack([weights, (below[-1] - 2 * below) / bend]), axis=0)
         shifts = np.where(self.concepts, mean, median), mean * self.concepts, 0
         return min((weights - shift for shift in shifts), key=self.value)
 

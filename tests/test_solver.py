@@ -9,7 +9,8 @@ from sklearn.linear_model import Lasso, LogisticRegression
 
 from ccm_lib import EYEClassifier, EYERegressor
 from ccm_lib.penalties import EYENorm, Norm, Ridge
-from ccm_lib.solver import Solver
+from ccm_lib.solver import Solver, _newton
+from ccm_lib.solver._quadratic import Quadratic
 from ccm_lib.solver.losses import Logistic, Multinomial, Squared
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -193,12 +194,16 @@ def test_rare_classes_under_a_weak_penalty_reach_their_certificate():
 
 
 @pytest.mark.parametrize("penalty", [EYENorm(np.arange(30) < 3), Ridge()], ids=["EYE", "ridge"])
-def test_every_way_of_taking_a_step_finds_one_optimum(penalty):
+def test_every_way_of_taking_a_step_finds_one_optimum(penalty, monkeypatch):
     X, loss, _ = problem("multinomial", 300, 30, seed=2, n_classes=8)
     fits = []
     for effort in range(3):
         solver = Solver(X, loss, penalty)
-        solver._effort = effort
+        monkeypatch.setattr(
+            _newton,
+            "Quadratic",
+            lambda *a, effort=effort, **k: Quadratic(*a, **k | {"_effort": effort}),
+        )
         fits.append(solver.solve(3e-3, tol=1e-11).coef)
     for other in fits[:2]:
         np.testing.assert_allclose(other, fits[2], atol=1e-4)

@@ -214,7 +214,7 @@ def minimise_eye(
     w, slope = start.flatten(), gradient.flatten()
     for _ in range(30):
         # A Newton step costs about as much as this many passes.
-        if _descend(hessian, slope, w, concepts, alpha, tol, 30):
+        if _descend(hessian, slope, w, concepts, alpha, tol, 30 if len(start) == 1 else 10):
             break
         for _ in range(3):
             if not (w.any() and _newton(hessian, slope, w, concepts, alpha)):

@@ -98,11 +98,13 @@ class Solver:
 
     def _settle(self, scores: Array, losses: Array, residual: Array) -> None:
         """Move to ``scores`` and optimise the intercept, without which the gap is no bound."""
-        weight = self.loss.weight
+        weight, step = self.loss.weight, np.ones(1)
         for _ in range(50):
-            self.curvature = self.loss.curvature(residual)
+            if np.abs(step).max() > 1e-4:  # A shorter step leaves the curvature as it was.
+                self.curvature = self.loss.curvature(residual)
+                inverse = invert_intercept_curvature(self.curvature)
             pull = weight @ residual
-            step = -invert_intercept_curvature(self.curvature) @ pull
+            step = -inverse @ pull
             if -pull @ step <= 1e-20 * self.null_loss:
                 break
             if not isinstance(self.loss, Squared):
@@ -220,6 +222,7 @@ class Solver:
             model._inherit(self._last)
         self._last = model if model.small else None
         gradient, start = self.gradient.take(columns, axis=1), self.weights.take(columns, axis=1)
+        rough = max(rough, 0.01 * (model.n_outputs > 1))
         end = penalty.minimise(model, gradient, start, alpha, max(tol, rough * speed.max()))
         self._effort += model._stalled
         if np.array_equal(end, start):

@@ -152,7 +152,12 @@ def accelerate(
 
 
 def _fista(
-    model: Quadratic, gradient: Array, start: Array, advance: _Advance, size: float = 1.0
+    model: Quadratic,
+    gradient: Array,
+    start: Array,
+    advance: _Advance,
+    size: float,
+    penalty: Callable[[Array], float] | None = None,
 ) -> Array:
     """Proximal steps with momentum and restarts.
 
@@ -173,10 +178,17 @@ def _fista(
         first = first or length / size**2
         if length / size**2 < 0.01 * first:
             return new
+        new_slope = slope_ahead + bend
+        if penalty and momentum > 1:
+            # Momentum can run away with steps that are themselves inexact. If so, drop it.
+            after, before = penalty(new), penalty(point)
+            if np.vdot(slope + new_slope, new - point) / 2 + after - before > 1e-15 * before:
+                ahead, slope_ahead, momentum, taken = point, slope, 1.0, taken + 1
+                continue
         if np.vdot(bend, new - point) < 0:
             momentum = 1.0
         previous, momentum = momentum, (1 + np.sqrt(1 + 4 * momentum**2)) / 2
-        carry, new_slope = (previous - 1) / momentum, slope_ahead + bend
+        carry = (previous - 1) / momentum
         ahead, slope_ahead = new + carry * (new - point), new_slope + carry * (new_slope - slope)
         point, slope, size, taken = new, new_slope, 1.02 * size, taken + 1
     model._stalled = True
