@@ -19,7 +19,8 @@ test: $(READY)
 
 lab: $(READY)
 	$(RUN) JUPYTER_PREFER_ENV_PATH=1 jupyter lab --allow-root \
-		--ServerApp.root_dir=. --LabApp.default_url=/lab/tree/book/index.ipynb
+		--ServerApp.root_dir=. --LabApp.app_settings_dir=.jupyter \
+		--LabApp.default_url=/lab/tree/book/index.ipynb
 
 lint: $(READY)
 	$(RUN) ruff check . .ci/check-*

@@ -48,5 +48,8 @@ sphinx:
     strip_signature_backslash: true # or coef_ would lose its underscore
     napoleon_use_rtype: false
     toc_object_entries_show_parents: hide
+    copybutton_prompt_text: '>>> |\.\.\. ' # an example is copied without its prompts and output
+    copybutton_prompt_is_regexp: true
+    bibtex_cite_id: "{key}"
     bibtex_default_style: plain
     bibtex_reference_style: author_year

@@ -25,12 +25,24 @@ parts:
       - file: book/sites
   - caption: In practice
     chapters:
+      - file: book/guide
       - file: book/concepts
       - file: book/own_data
       - file: book/solver
   - caption: Reference
     chapters:
+      - file: book/paper
       - file: book/api
+        sections:
+          - file: book/api_linear
+          - file: book/api_beyond
+          - file: book/api_compare
+          - file: book/api_solver
+          - file: book/api_networks
+          - file: book/api_images
+          - file: book/api_data
+          - file: book/api_audit
+          - file: book/api_report
       - file: book/commands
       - file: book/tables
       - file: book/datasets

@@ -311,6 +311,9 @@ class AnchoredClassifier(_Anchored, Classifier):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from ccm_lib import AnchoredClassifier
     >>> age, noise, home, away = np.random.default_rng(0).normal(size=(4, 2000))
     >>> y = 2 * age + noise > 0
     >>> X = pd.DataFrame({"age": age, "ward": 2 * y + home})  # at home, the ward tells the outcome
@@ -329,6 +332,9 @@ class AnchoredRegressor(_Anchored, Regressor):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from ccm_lib import AnchoredRegressor
     >>> age, unknown, home, away = np.random.default_rng(0).normal(size=(4, 2000))
     >>> X = pd.DataFrame({"age": age, "dose": age + home / 10, "marker": unknown})
     >>> model = AnchoredRegressor(["age"]).fit(X, age + unknown, X_target=X.assign(dose=away))
@@ -365,6 +371,9 @@ def drift_scores(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from ccm_lib.anchored import drift_scores
     >>> age, a, b = np.random.default_rng(0).normal(size=(3, 1000))
     >>> X = pd.DataFrame({"age": age, "a": a, "b": b})
     >>> drift_scores(X, age + a > 0, X.assign(b=b + 1), ["age"])["drift"].round(1).to_dict()

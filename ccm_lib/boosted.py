@@ -231,6 +231,9 @@ class BoostedRESClassifier(Classifies, _BoostedRES):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from ccm_lib import BoostedRESClassifier
     >>> concept, unknown, noise = np.random.default_rng(0).normal(size=(3, 2000))
     >>> X = pd.DataFrame({"sodium": concept, "flag": abs(concept) > 1, "marker": unknown})
     >>> model = BoostedRESClassifier(["sodium"]).fit(X, 2 * X["flag"] + unknown + noise > 1)
@@ -251,6 +254,9 @@ class BoostedRESRegressor(Regresses, _BoostedRES):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from ccm_lib import BoostedRESRegressor
     >>> a, b = np.random.default_rng(0).normal(size=(2, 2000))
     >>> X = pd.DataFrame({"a": a, "b": b, "product": a * b})
     >>> BoostedRESRegressor(["a", "b"]).fit(X, a * b).score(X.assign(product=0), a * b) > 0.9

@@ -148,11 +148,12 @@ class EYEClassifier(_EYE, Classifier):
 
     Examples
     --------
-    >>> concept, unknown, noise = np.random.default_rng(0).normal(size=(3, 500))
-    >>> X = np.column_stack([concept, concept, unknown])  # the shortcut copies the concept
-    >>> model = EYEClassifier(concepts=[0]).fit(X, concept + unknown + noise > 0)
-    >>> model.coef_ != 0
-    array([[ True, False,  True]])
+    >>> from ccm_lib import EYEClassifier
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> X, y = make_shortcut_data(9000, task="classification")  # y follows C + U, and S copies C
+    >>> model = EYEClassifier(concepts=["C"], alpha=1e-3).fit(X, y)
+    >>> model.weights()["weight"].round(1).to_dict()
+    {'C': 1.1, 'S': 0.0, 'U': 1.0}
     """
 
 
@@ -166,10 +167,12 @@ class EYERegressor(_EYE, Regressor):
 
     Examples
     --------
-    >>> concept, unknown = np.random.default_rng(0).normal(size=(2, 500))
-    >>> X = np.column_stack([concept, concept, unknown])
-    >>> EYERegressor(concepts=[0], alpha=1e-4).fit(X, concept + unknown).coef_.round(2)
-    array([1., 0., 1.])
+    >>> from ccm_lib import EYERegressor
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> X, y = make_shortcut_data(9000)  # y follows C + U, and S copies C
+    >>> model = EYERegressor(concepts=["C"]).fit(X, y)
+    >>> model.weights()["weight"].round(1).to_dict()
+    {'C': 1.0, 'S': 0.0, 'U': 1.0}
     """
 
 
@@ -183,9 +186,12 @@ class CBMClassifier(_CBM, Classifier):
 
     Examples
     --------
-    >>> X = np.random.default_rng(0).normal(size=(500, 2))
-    >>> CBMClassifier(concepts=[0]).fit(X, X.sum(axis=1) > 0).coef_ != 0
-    array([[ True, False]])
+    >>> from ccm_lib import CBMClassifier
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> X, y = make_shortcut_data(9000, task="classification")  # y follows C + U, and S copies C
+    >>> model = CBMClassifier(concepts=["C"]).fit(X, y)
+    >>> model.weights()["weight"].round(1).to_dict()
+    {'C': 0.9, 'S': 0.0, 'U': 0.0}
     """
 
 
@@ -199,9 +205,12 @@ class CBMRegressor(_CBM, Regressor):
 
     Examples
     --------
-    >>> X = np.random.default_rng(0).normal(size=(500, 2))
-    >>> CBMRegressor(concepts=[0]).fit(X, 2 * X[:, 0]).coef_.round(2)
-    array([2., 0.])
+    >>> from ccm_lib import CBMRegressor
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> X, y = make_shortcut_data(9000)  # y follows C + U, and S copies C
+    >>> model = CBMRegressor(concepts=["C"]).fit(X, y)
+    >>> model.weights()["weight"].round(1).to_dict()
+    {'C': 1.0, 'S': 0.0, 'U': 0.0}
     """
 
 
@@ -236,10 +245,12 @@ class RESClassifier(_RES, Classifier):
 
     Examples
     --------
-    >>> X = np.random.default_rng(0).normal(size=(500, 2))
-    >>> model = RESClassifier(concepts=[0]).fit(X, X.sum(axis=1) > 0)
-    >>> model.concept_coef_ != 0, model.coef_ != 0
-    (array([[ True, False]]), array([[ True,  True]]))
+    >>> from ccm_lib import RESClassifier
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> X, y = make_shortcut_data(9000, task="classification")  # y follows C + U, and S copies C
+    >>> model = RESClassifier(concepts=["C"]).fit(X, y)
+    >>> model.weights()["weight"].round(1).to_dict()
+    {'C': 1.0, 'S': 0.1, 'U': 1.0}
     """
 
 
@@ -252,9 +263,12 @@ class RESRegressor(_RES, Regressor):
 
     Examples
     --------
-    >>> X = np.random.default_rng(0).normal(size=(500, 2))
-    >>> RESRegressor(concepts=[0]).fit(X, X.sum(axis=1)).coef_.round(2)
-    array([1., 1.])
+    >>> from ccm_lib import RESRegressor
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> X, y = make_shortcut_data(9000)  # y follows C + U, and S copies C
+    >>> model = RESRegressor(concepts=["C"]).fit(X, y)
+    >>> model.weights()["weight"].abs().round(1).to_dict()
+    {'C': 1.0, 'S': 0.0, 'U': 1.0}
     """
 
 
@@ -270,10 +284,12 @@ class STDClassifier(_STD, Classifier):
 
     Examples
     --------
-    >>> concept, noise = np.random.default_rng(0).normal(size=(2, 500))
-    >>> X = np.column_stack([concept, concept])  # the copy gets as much weight as the concept
-    >>> STDClassifier(concepts=[]).fit(X, concept + noise > 0).coef_.round(1)
-    array([[0.8, 0.8]])
+    >>> from ccm_lib import STDClassifier
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> X, y = make_shortcut_data(9000, task="classification")  # y follows C + U, and S copies C
+    >>> model = STDClassifier(concepts=[]).fit(X, y)
+    >>> model.weights()["weight"].round(1).to_dict()
+    {'C': 0.5, 'S': 0.5, 'U': 1.0}
     """
 
 
@@ -287,9 +303,12 @@ class STDRegressor(_STD, Regressor):
 
     Examples
     --------
-    >>> X = np.random.default_rng(0).normal(size=(500, 1)).repeat(2, axis=1)
-    >>> STDRegressor(concepts=[]).fit(X, X[:, 0]).coef_.round(2)
-    array([0.5, 0.5])
+    >>> from ccm_lib import STDRegressor
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> X, y = make_shortcut_data(9000)  # y follows C + U, and S copies C
+    >>> model = STDRegressor(concepts=[]).fit(X, y)
+    >>> model.weights()["weight"].round(1).to_dict()
+    {'C': 0.5, 'S': 0.5, 'U': 1.0}
     """
 
 

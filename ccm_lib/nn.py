@@ -33,6 +33,8 @@ def eye_penalty(w_x: torch.Tensor, w_c: torch.Tensor, *, form: Form = "per_outpu
 
     Examples
     --------
+    >>> import torch
+    >>> from ccm_lib.nn import eye_penalty
     >>> float(eye_penalty(torch.tensor([[1.0, -2.0]]), torch.tensor([[4.0]])))
     8.0
     """
@@ -149,6 +151,9 @@ class EYE(nn.Module):
 
     Examples
     --------
+    >>> import torch
+    >>> from torch import nn
+    >>> from ccm_lib.nn import EYE
     >>> model = EYE(nn.Linear(8, 2), nn.Linear(8, 5), n_concepts=2, n_features=5, n_outputs=3)
     >>> x, y = torch.randn(4, 8), torch.tensor([0, 1, 2, 0])
     >>> loss = nn.functional.cross_entropy(model(x), y) + 1e-3 * model.penalty()

@@ -73,6 +73,8 @@ class EYENorm(Norm):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from ccm_lib.penalties import EYENorm
     >>> EYENorm([True, False]).value(np.array([4.0, -3.0]))
     8.0
     """

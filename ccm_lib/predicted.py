@@ -59,12 +59,15 @@ class PredictedConcepts(Wrapper):
 
     Examples
     --------
-    >>> from ccm_lib import EYEClassifierCV
-    >>> X = np.random.default_rng(0).normal(size=(400, 3))
-    >>> notes = pd.DataFrame({"swollen": np.where(np.arange(400) < 100, X[:, 0] > 0, np.nan)})
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from ccm_lib import EYEClassifierCV, PredictedConcepts
+    >>> X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["width", "shade"])
+    >>> notes = pd.DataFrame({"swollen": 1.0 * (X["width"] > 0)}).where(X.index.to_series() < 100)
     >>> model = PredictedConcepts(EYEClassifierCV(concepts=[]))
-    >>> model.fit(X, X[:, 0] + X[:, 1] > 0, annotations=notes).estimator_.concept_mask_
-    array([False, False, False,  True])
+    >>> model = model.fit(X, X["width"] + X["shade"] > 0, annotations=notes)
+    >>> model.weights().query("concept").index.tolist()
+    ['swollen']
     """
 
     estimator: Any

@@ -139,12 +139,12 @@ class Tuned(Wrapper):
 
     Examples
     --------
-    >>> from ccm_lib import EYEClassifier
-    >>> concept, unknown, noise = np.random.default_rng(0).normal(size=(3, 500))
-    >>> X = np.column_stack([concept, concept, unknown])
-    >>> model = Tuned(EYEClassifier([0]), rule="1se").fit(X, concept + unknown + noise > 0)
-    >>> model.best_estimator_.coef_ != 0
-    array([[ True, False,  True]])
+    >>> from ccm_lib import EYEClassifier, Tuned
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> X, y = make_shortcut_data(9000, task="classification")  # y follows C + U, and S copies C
+    >>> model = Tuned(EYEClassifier(concepts=["C"]), rule="1se").fit(X, y)
+    >>> model.weights().query("weight != 0").index.tolist()
+    ['C', 'U']
     """
 
     estimator: Any
@@ -416,11 +416,12 @@ class EYEClassifierCV(_EYECV, Classifier):
 
     Examples
     --------
-    >>> concept, unknown, noise = np.random.default_rng(0).normal(size=(3, 500))
-    >>> X = np.column_stack([concept, concept, unknown])
-    >>> model = EYEClassifierCV([0], rule="paper").fit(X, concept + unknown + noise > 0)
-    >>> model.alpha_ > model.choices_["best"]
-    True
+    >>> from ccm_lib import EYEClassifierCV
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> X, y = make_shortcut_data(9000, task="classification")  # y follows C + U, and S copies C
+    >>> model = EYEClassifierCV(concepts=["C"]).fit(X, y)
+    >>> model.weights()["weight"].round(1).to_dict()
+    {'C': 1.1, 'S': 0.0, 'U': 1.0}
     """
 
 
@@ -433,8 +434,10 @@ class EYERegressorCV(_EYECV, Regressor):
 
     Examples
     --------
-    >>> concept, unknown, noise = np.random.default_rng(0).normal(size=(3, 500))
-    >>> X = np.column_stack([concept, concept, unknown])
-    >>> EYERegressorCV([0]).fit(X, concept + unknown + noise / 10).coef_.round(1)
-    array([1., 0., 1.])
+    >>> from ccm_lib import EYERegressorCV
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> X, y = make_shortcut_data(9000)  # y follows C + U, and S copies C
+    >>> model = EYERegressorCV(concepts=["C"]).fit(X, y)
+    >>> model.weights()["weight"].round(1).to_dict()
+    {'C': 1.0, 'S': 0.0, 'U': 1.0}
     """

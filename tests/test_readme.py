@@ -19,14 +19,13 @@ def code(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
 
 
-def test_the_references_recipes_run_and_shed_the_shortcut():
-    made = {}
-    exec(code((project_dir() / "book" / "api.md").read_text(encoding="utf-8")), made)
-    X, y = made["X"], made["y"]
-    standard = made["STDClassifier"]([]).fit(X, y)
-    moved = X.assign(scanner=-X["age"])
-    for name in ("lasso_on_features", "hybrid", "dfr"):
-        assert made[name].score(moved, y) > standard.score(X, y) - 0.03 > standard.score(moved, y)
+def test_the_guides_rankings_are_the_recorded_ones():
+    icu = chapter_table("icu").query("test_set == 'external' and method != 'CCM EYE'")
+    place = icu.groupby("method")["value"].mean().rank(ascending=False)
+    assert (place["CCM EYE (best score)"], len(place), place["CCM RES"]) == (9, 10, 1)
+    assert "ninth of ten" in (project_dir() / "book" / "guide.md").read_text(encoding="utf-8")
+    away = chapter_table("sites").query("test_set == 'external'").groupby("method")["value"].mean()
+    assert away.idxmax() == "Anchored" and 0 < away["STD(X)"] - away["CCM EYE"] < 0.02
 
 
 def test_the_example_keeps_the_unknown_concept_and_drops_the_shortcut():

@@ -132,6 +132,7 @@ def audit(
 
     Examples
     --------
+    >>> from ccm_lib.audit import audit
     >>> from ccm_lib.datasets.cohort import CONCEPTS, make_cohort
     >>> audit(make_cohort(), "died", CONCEPTS, group="patient_id").findings.alarms
     ['alert_score']

@@ -30,6 +30,7 @@ def make_cohort(
 
     Examples
     --------
+    >>> from ccm_lib.datasets.cohort import make_cohort
     >>> make_cohort(100).shape
     (100, 13)
     """

@@ -71,6 +71,8 @@ def resample_to_correlation(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from ccm_lib.datasets.resampling import resample_to_correlation
     >>> target, shortcut = np.tile([[0, 0, 1, 1], [0, 1, 0, 1]], 100)
     >>> rows = resample_to_correlation(target, shortcut, 0.6)
     >>> len(rows), float(np.corrcoef(target[rows], shortcut[rows])[0, 1].round(2))

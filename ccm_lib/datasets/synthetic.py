@@ -56,6 +56,7 @@ def make_shortcut_data(
 
     Examples
     --------
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
     >>> X, y = make_shortcut_data(100)
     >>> X["S"].equals(X["C"])
     True

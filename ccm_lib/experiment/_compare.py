@@ -86,12 +86,11 @@ def compare(
 
     Examples
     --------
-    >>> from ccm_lib.experiment import paper_methods
-    >>> concept, unknown, noise, other = np.random.default_rng(0).normal(size=(4, 1000))
-    >>> y = 2 * concept + unknown + noise > 0
-    >>> home, away = np.c_[concept, concept, unknown], np.c_[concept, other, unknown]
-    >>> tests = {"other hospital": (away[500:], y[500:])}
-    >>> result = compare(paper_methods([0]), home[:500], y[:500], tests=tests)
+    >>> from ccm_lib.datasets.synthetic import make_shortcut_data
+    >>> from ccm_lib.experiment import compare, paper_methods
+    >>> X, y = make_shortcut_data(1000, a=3, task="classification")  # S copies C
+    >>> away = make_shortcut_data(1000, a=3, task="classification", shifted=True, seed=1)
+    >>> result = compare(paper_methods(["C"]), X, y, tests={"other hospital": away})
     >>> lead = result.differences("STD(X)").set_index("method")
     >>> bool(lead.loc["CCM EYE", "low"] > 0)
     True

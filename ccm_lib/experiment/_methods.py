@@ -57,6 +57,7 @@ def paper_methods(
 
     Examples
     --------
+    >>> from ccm_lib.experiment import paper_methods
     >>> list(paper_methods(["age", "gcs"]))
     ['STD(X)', 'STD(C, X)', 'CBM', 'CCM RES', 'CCM EYE']
     """

@@ -52,6 +52,9 @@ def weight_stability(
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from ccm_lib.experiment import weight_stability
     >>> from ccm_lib import EYERegressor
     >>> age, marker, noise = np.random.default_rng(0).normal(size=(3, 300))
     >>> X = pd.DataFrame({"age": age, "scanner": age, "marker": marker})

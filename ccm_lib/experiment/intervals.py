@@ -50,6 +50,7 @@ def bootstrap_interval(
 
     Examples
     --------
+    >>> from ccm_lib.experiment.intervals import bootstrap_interval
     >>> bootstrap_interval("accuracy", [0, 1, 1, 0] * 100, [0, 1, 1, 1] * 100).value
     0.75
     """

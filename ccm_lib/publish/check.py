@@ -41,6 +41,7 @@ def parameters(namespace: dict[str, Any], /, **kinds: Any) -> dict[str, Any]:
 
     Examples
     --------
+    >>> from ccm_lib.publish.check import integer, parameters
     >>> given = {"seed": "3", "rule": "best"}
     >>> parameters(given, seed=(integer, 0), rule=["best", "1se"])
     {'seed': 3, 'rule': 'best'}

@@ -10,9 +10,30 @@ from IPython.display import display
 from ccm_lib.publish.assets import INTERACTIVE_CLASS, PLOTLY_TYPE
 
 _CONFIG = {"responsive": True, "displayModeBar": False}
-_DRAW = """(plot => addEventListener("load", () =>
-  Plotly.newPlot(plot, JSON.parse(plot.dataset.figure))
-))(document.currentScript.previousElementSibling)"""
+# Plotly's sliders answer only to a pointer, so the figure itself takes the keys.
+_DRAW = """(plot => addEventListener("load", async () => {
+  await Plotly.newPlot(plot, JSON.parse(plot.dataset.figure));
+  const steps = plot.layout.sliders?.[0].steps;
+  if (!steps) return;
+  const last = steps.length - 1;
+  let now;
+  const note = (index) => {
+    plot.ariaValueNow = now = index;
+    plot.ariaValueText = steps[index].label ?? index;
+  };
+  Object.assign(plot, {tabIndex: 0, role: "slider", ariaValueMin: 0, ariaValueMax: last});
+  note(plot.layout.sliders[0].active ?? 0);
+  plot.on("plotly_sliderchange", (change) => note(change.slider.active));
+  plot.addEventListener("keydown", (event) => {
+    const moves = {ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, Home: -last, End: last};
+    if (!moves[event.key]) return;
+    event.preventDefault();
+    event.stopPropagation();  // or the theme would turn the page
+    note(Math.max(0, Math.min(last, now + moves[event.key])));
+    Plotly[steps[now].method ?? "restyle"](plot, ...steps[now].args);
+    Plotly.relayout(plot, {"sliders[0].active": now});
+  });
+}))(document.currentScript.previousElementSibling)"""
 
 
 def show_interactive(figure: Any, *, alt: str, caption: str | None = None) -> None:

@@ -43,6 +43,8 @@ class Run:
         record's. An interval's end that crosses zero may move only a quarter as far.
     tolerances : mapping, optional
         Another tolerance for the rows with each of these values of ``dataset`` or ``scenario``.
+    covers : str, optional
+        What the record holds, for the notice of a chapter that always computes the rest.
 
     Attributes
     ----------
@@ -64,6 +66,7 @@ class Run:
         cost: str | None = None,
         tolerance: float = 0.02,
         tolerances: Mapping[str, float] | None = None,
+        covers: str = "",
     ) -> None:
         project = Project.find()
         self.chapter, self.parameters = chapter, _as_json(dict(parameters))
@@ -83,7 +86,7 @@ class Run:
             self.manifest = records.Manifest.read(record)
             self.manifest.replayed, self.manifest.tolerance = True, tolerance
             self.manifest.write(self.out_dir)
-            _notify(_replay_notice(self.manifest, cost))
+            _notify(_replay_notice(self.manifest, cost, covers))
             return
         self.manifest = records.Manifest(chapter, self.parameters, tolerance)
         self.manifest.details |= {"tolerances": dict(tolerances)} if tolerances else {}
@@ -169,15 +172,17 @@ def _as_json(value: Any) -> Any:
     )
 
 
-def _replay_notice(record: records.Manifest, cost: str | None) -> str:
+def _replay_notice(record: records.Manifest, cost: str | None, covers: str) -> str:
     used = ", ".join(fact for fact in (record.data, record.size, record.backbone) if fact)
     seconds = record.seconds
     took = f"{seconds / 60:.0f} minutes" if seconds > 100 else f"{seconds:.0f} seconds"
     return (
-        f"**Recorded run.** The results on this page were computed on {record.date}"
+        f"**Recorded run.** {covers or 'The results on this page'} were computed on {record.date}"
         f"{f' ({used})' if used else ''}, in {took} ({record.hardware}). To compute them yourself"
         f"{f' ({cost})' if cost else ''}, set `recompute = True`, change a parameter, or run "
         f"`ccm run {record.chapter} -p recompute true`."
+        + " The other results are newly computed whenever this page is run."
+        * bool(covers)
     )
 
 

@@ -1,10 +1,11 @@
-"""The book's Sphinx extension: plotly on the pages that use it, and Colab buttons that work."""
+"""The book's Sphinx extension: plotly where it is used, Colab buttons, search and citations."""
 
 from typing import Any
 
 from sphinx.application import Sphinx
 
 from ccm_lib.publish import assets, launch
+from ccm_lib.publish._finding import _index_prose_only, _link_citations
 
 
 def _complete_page(app: Sphinx, page: str, _template: str, context: dict[str, Any], _: Any) -> None:
@@ -26,4 +27,6 @@ def _complete_page(app: Sphinx, page: str, _template: str, context: dict[str, An
 def setup(app: Sphinx) -> dict[str, bool]:
     """Register the extension, after the theme has made its buttons."""
     app.connect("html-page-context", _complete_page, priority=900)
+    app.connect("builder-inited", _index_prose_only)
+    app.connect("doctree-resolved", _link_citations)
     return {"parallel_read_safe": True, "parallel_write_safe": True}

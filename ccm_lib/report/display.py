@@ -1,6 +1,7 @@
 """Figures and computed prose that look the same in JupyterLab, the site and a run's page."""
 
 import base64
+import copy
 import html
 import io
 
@@ -9,6 +10,8 @@ import seaborn as sns
 from IPython.display import HTML, Markdown, display
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from ccm_lib.report._stacking import _stack_panels
 
 _DPI = 140
 
@@ -34,23 +37,29 @@ def use_style() -> None:
 def show(figure: Figure | Axes, *, alt: str, caption: str) -> None:
     """Display a figure, with ``alt`` for those who cannot see it and a ``caption`` under it.
 
-    Both are plain text.
+    Both are plain text. A narrow screen gets side-by-side panels one above the other.
     """
     whole = figure.get_figure(root=True)
     assert whole is not None
-    png = io.BytesIO()
-    whole.savefig(png, format="png", dpi=_DPI, facecolor="white", bbox_inches="tight")
+    source, width, narrow = _as_png(whole), whole.get_figwidth() * 100, ""
     plt.close(whole)
-    source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode("ascii")
+    if len(whole.axes) > 1 and _stack_panels(stacked := copy.deepcopy(whole)):
+        narrow = f'<source media="(max-width: 540px)" srcset="{_as_png(stacked)}">'
     # MathJax would read a pair of dollar signs as a formula; these classes tell it not to.
     display(
         HTML(
             '<figure class="ccm-figure tex2jax_ignore mathjax_ignore">'
-            f'<img src="{source}" alt="{html.escape(alt)}" '
-            f'width="{whole.get_figwidth() * 100:.0f}" style="max-width:100%;height:auto">'
+            f'<picture>{narrow}<img src="{source}" alt="{html.escape(alt)}" '
+            f'width="{width:.0f}" style="max-width:100%;height:auto"></picture>'
             f"<figcaption>{html.escape(caption)}</figcaption></figure>"
         )
     )
+
+
+def _as_png(figure: Figure) -> str:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=_DPI, facecolor="white", bbox_inches="tight")
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode("ascii")
 
 
 def say(markdown: str) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 
 def select(table: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
@@ -48,9 +49,28 @@ def interval_table(
     return wide.rename_axis(index=None) if index == "method" else wide
 
 
-def percent_table(table: pd.DataFrame, columns: str, signed: bool = False) -> pd.DataFrame:
+def percent_table(
+    table: pd.DataFrame, columns: str | list[str], signed: bool = False
+) -> pd.DataFrame:
     """:func:`interval_table` in percentage points."""
     return interval_table(table, columns, signed, digits=1, scale=100)
+
+
+def unpaired_difference(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """``first`` minus ``second``, row by row, with a cautious interval from their own two."""
+    ends = second[["value", "high", "low"]].to_numpy()
+    return first.assign(**(first[["value", "low", "high"]] - ends))
+
+
+def grade(holds: ArrayLike, leans: ArrayLike = False) -> str:
+    """A claim's verdict, from whether each of its comparisons ``holds``.
+
+    It is ``"Held"`` if all do, and ``"Held in part"`` if half do. Otherwise it is ``"Unclear"`` if
+    every estimate ``leans`` the way of the claim, and else ``"Did not hold"``.
+    """
+    if (share := np.mean(np.asarray(holds))) >= 0.5:
+        return "Held" if share == 1 else "Held in part"
+    return "Unclear" if np.all(leans) else "Did not hold"
 
 
 def verdict(claim: str, differences: pd.DataFrame, expected: str, margin: float = 0.015) -> str:
@@ -63,8 +83,7 @@ def verdict(claim: str, differences: pd.DataFrame, expected: str, margin: float 
         The rows of a result's ``differences`` that the claim is about.
     expected : {"better", "level", "no worse"}
         A comparison is *better* if its interval lies above 0, *level* if it is at most ``margin``
-        from 0, and *no worse* if it is at least ``-margin``. A claim holds in part if at least
-        half of its comparisons do. Gains whose intervals mostly reach 0 are called unclear.
+        from 0, and *no worse* if it is at least ``-margin``. :func:`grade` sums them up.
     margin : float
     """
     if differences.empty:
@@ -75,9 +94,7 @@ def verdict(claim: str, differences: pd.DataFrame, expected: str, margin: float 
         "level": value.abs() <= margin,
         "no worse": value >= -margin,
     }[expected]
-    word = "Held" if holds.all() else "Held in part" if holds.mean() >= 0.5 else "Did not hold"
-    if expected == "better" and holds.mean() < 0.5 and (value > 0).all():
-        word = "Unclear"
+    word = grade(holds, expected == "better" and value > 0)
     if len(holds) == 1:
         return f"- **{word}.** {claim} The difference is {percent(differences, True)} points."
     low, high = (format_number(end, True, digits=1, scale=100) for end in value.agg(["min", "max"]))

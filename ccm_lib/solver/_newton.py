@@ -51,6 +51,9 @@ class Solver:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from ccm_lib.solver import Solver
+    >>> from ccm_lib.solver.losses import Squared
     >>> from ccm_lib.penalties import EYENorm
     >>> X = np.array([[-1.0, 1.0], [1.0, 1.0], [-1.0, -1.0], [1.0, -1.0]])
     >>> solver = Solver(X, Squared(X[:, 0]), EYENorm([True, False]))

@@ -137,12 +137,12 @@ class Visit:
                     self._note("dead slider: moving it changes nothing")
 
     def search(self, word):
-        """The pages that the site's search offers for a word."""
+        """The pages that the site's search offers for a word, best first."""
         self.page.set_viewport_size(DESKTOP)
         self.open(f"search.html?q={word}")
         self.page.locator(".search-summary:not(:empty)").wait_for()
         links = self.page.locator("ul.search li a").evaluate_all("all => all.map(a => a.pathname)")
-        return {link.rpartition("/")[2] for link in links}
+        return [link.rpartition("/")[2] for link in links]
 
 
 @pytest.fixture

@@ -48,6 +48,15 @@ def test_it_runs_and_reads_the_same_in_jupyterlab(chapter):
 
 
 @each_chapter
+def test_it_reaches_an_idea_before_its_folded_parameters_and_imports(chapter):
+    cells = chapter.notebook["cells"]
+    first = next(i for i, cell in enumerate(cells) if cell["cell_type"] == "code")
+    assert "\n## " in "".join(f"\n{''.join(cell['source'])}" for cell in cells[:first])
+    tags = [cell["metadata"]["tags"] for cell in cells[first : first + 2]]
+    assert tags == [["parameters", "hide-cell"], ["hide-input"]]
+
+
+@each_chapter
 def test_its_parameters_are_explained_and_papermill_sees_them(chapter):
     from papermill import inspect_notebook
 

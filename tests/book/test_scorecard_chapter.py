@@ -20,12 +20,17 @@ def test_it_covers_the_paper_and_its_verdicts_follow_the_results(tmp_path):
     for row in card.itertuples():
         assert (row.verdict == "not testable here") == (row.comparisons == 0)
         assert (row.verdict == "reproduced") == (0 < row.passed == row.comparisons)
-        assert (row.verdict == "not reproduced") == (2 * row.passed < row.comparisons)
+        failed = row.verdict in ("not reproduced", "inconclusive")
+        assert failed == (2 * row.passed < row.comparisons)
+        assert isinstance(row.cause, str) == (row.verdict in ("partly", "not reproduced"))
 
     # The book proves the first of these and disproves the second.
     verdicts = card.set_index("claim")["verdict"]
     assert verdicts["RES is consistent when U is independent of S"] == "reproduced"
     assert verdicts["RES's theorem also holds under logistic loss"] == "not reproduced"
+    assert list(card.query("cause == 'the paper is wrong'")["claim"]) == [
+        "RES's theorem also holds under logistic loss"
+    ]
 
     gaps = chapter_table("xrays", "differences").query(
         "method == 'CCM EYE' and baseline != 'CCM RES' and train_correlation == 0.65"

@@ -1,0 +1,46 @@
+"""Every example in a docstring or on a page runs as it stands, in an empty namespace."""
+
+import ast
+import doctest
+import re
+
+import pytest
+
+from ccm_lib.datasets.locations import project_dir
+from ccm_lib.publish.project import Project
+
+ROOT = project_dir()
+PAGES = {
+    path.name: path.read_text("utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("book/*.md")]
+}
+PAGES |= {name: "\n".join(c.sources("markdown")) for name, c in Project(ROOT).chapters().items()}
+BLOCKS = {
+    f"{page}-{number}": code
+    for page, text in PAGES.items()
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+}
+DOCSTRINGS = {
+    f"{path.stem}.{node.name}": text
+    for path in ROOT.glob("ccm_lib/**/*.py")
+    for node in ast.walk(ast.parse(path.read_text("utf-8")))
+    if isinstance(node, ast.FunctionDef | ast.ClassDef)
+    if ">>>" in (text := ast.get_docstring(node) or "")
+}
+
+
+@pytest.mark.parametrize("name", DOCSTRINGS)
+def test_a_docstrings_example_gives_what_it_shows(name):
+    example = doctest.DocTestParser().get_doctest(DOCSTRINGS[name], {}, name, None, 0)
+    assert doctest.DocTestRunner().run(example).failed == 0
+    assert not re.search(r"(Classifier|Regressor|CV|methods)\((concepts=)?\[\d", DOCSTRINGS[name])
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+def test_a_pages_example_runs_and_sheds_the_shortcut(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("_CCM_OUT", str(tmp_path))
+    exec(BLOCKS[name], made := {})
+    if name.startswith("guide"):
+        X, y = made["make_shortcut_data"](20_000, task="classification", seed=1)
+        intact, reversed_ = (made["model"].score(X.assign(S=k * X["C"]), y) for k in (1, -1))
+        assert reversed_ > intact - 0.04 > 0.68
