@@ -157,7 +157,8 @@ class Ridge(Penalty):
             hessian = operator(lambda v: model.dot(v) + alpha * self._pull(v))
             bend = model.curvature[0].sum(axis=0).mean()
             easing, width = operator(lambda v: self._ease(v, alpha / (alpha + bend))), len(start.T)
-            if model._effort and model.n_outputs > 1 and 4 * width**2 <= model.design._room:
+            coupled = model.curvature[1] is not None
+            if model._effort and coupled and 4 * width**2 <= model.design._room:
                 easing = operator(_ridge_steps(model, alpha * self._pull(np.eye(width))))
             step, late = cg(hessian, slope, rtol=0.1, maxiter=model._patience, M=easing)
             model._stalled = bool(late)

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ccm_lib.solver._design import Array, condense
 from ccm_lib.solver._quadratic import Quadratic, invert_intercept_curvature
 from ccm_lib.solver._sparse import _design_of, _SparseDesign
-from ccm_lib.solver.losses import Loss, Squared
+from ccm_lib.solver.losses import Loss, Multinomial, Squared
 
 if TYPE_CHECKING:
     from ccm_lib.penalties import Penalty
@@ -145,17 +145,18 @@ class Solver:
         if not 0 < alpha < np.inf:
             raise ValueError(f"alpha must be positive and finite, not {alpha}.")
         goal, n_iter, before = tol * self.null_loss, 0, np.inf
+        curved = not isinstance(self.loss, Squared)
         while (gap := self.gap(alpha)) > goal:
             if progress:
                 news = f"alpha={alpha:.3g}, step {n_iter + 1}: gap {gap:.1e}, to reach {goal:.1e}"
                 print(news, file=sys.stderr, flush=True)
             # An old Hessian, or one in float32, may be what holds the descent back.
-            hurry = gap <= 0.2 * before and not isinstance(self.loss, Squared)
-            self._last = self._last if hurry or isinstance(self.loss, Squared) else None
+            hurry = curved and gap <= 0.2 * before
+            self._last = None if curved and not hurry else self._last
             # How far optimality conditions may be off for the gap to close.
             slack = min(goal / (np.abs(self.weights).sum() + 1e-300), alpha * np.sqrt(tol))
             # Far from the answer the quadratic model is rough, and not worth solving well.
-            far = gap > 0.1 * self.null_loss and not isinstance(self.loss, Squared)
+            far = gap > 0.1 * self.null_loss and curved
             if n_iter == max_iter or not self._step(float(alpha), 0.1 * slack, 0.03 * far, hurry):
                 advice = "max_iter" if n_iter == max_iter else "tol, since rounding limits it"
                 warnings.warn(
@@ -250,7 +251,8 @@ class Solver:
                 # An undamped step gains about half of its promise, and one held back gains more.
                 gain = fall / min(promise, -1e-300) * (length == 1)
                 self._caution = min(self._caution * (0.5 if gain > 0.65 else 4 ** (gain < 0.3)), 1)
-                self.weights[:, columns] = penalty._centre(weights) if len(end) > 1 else weights
+                classes = isinstance(self.loss, Multinomial)
+                self.weights[:, columns] = penalty._centre(weights) if classes else weights
                 self.intercept = self.intercept + length * intercept_step
                 self._settle(scores, losses, residual)
                 return True

@@ -49,7 +49,8 @@ class Quadratic:
         self.n_outputs = curvature[0].shape[1]
         self.single = single and self.n_outputs == 1
         size = self.n_outputs * len(columns)
-        fits = size**2 <= design._room
+        # A sparse table leaves little room, but a few megabytes are better than a crawl.
+        fits = size**2 <= design._room or (_effort > 1 and size <= 1500)
         self.small = fits and (self.n_outputs == 1 or size <= 150 or _effort > 1)
         self._effort, self._speed, self._stalled = _effort, speed, False
         self._patience = (
@@ -66,7 +67,7 @@ class Quadratic:
     def matrix(self) -> Array:
         """The Hessian of the flattened weights."""
         (d, v), width = self.curvature, len(self.columns)
-        if v is None:
+        if self.n_outputs == 1:
             hessian, sums = self.design._moments(self.columns, d[:, 0], self.single)
             hessian -= np.outer(sums * self.intercept_inverse[0], sums)
             return hessian
@@ -78,9 +79,10 @@ class Quadratic:
                 scaled = block * np.sqrt(d[rows, k, None])
                 hessian[own, own] += scaled.T @ scaled
                 cross[k, own] += d[rows, k] @ block
-            spread = (v[rows, :, None] * block[:, None, :]).reshape(len(block), -1)
-            hessian -= spread.T @ spread
-            cross -= v[rows].T @ spread
+            if v is not None:
+                spread = (v[rows, :, None] * block[:, None, :]).reshape(len(block), -1)
+                hessian -= spread.T @ spread
+                cross -= v[rows].T @ spread
         hessian -= np.dot(cross.T @ self.intercept_inverse, cross)
         return hessian
 
