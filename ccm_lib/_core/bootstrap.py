@@ -76,7 +76,7 @@ def draw(
     """
     codes, labels = pd.factorize(np.asarray(units), use_na_sentinel=False)
     weight = np.ones(len(codes)) if weight is None else weight
-    batch, n = max(2**21 // len(codes), 1), len(labels)
+    batch, n = max(2**18 // len(codes), 1), len(labels)
     with np.errstate(invalid="ignore", divide="ignore"):
         draws = [np.column_stack([statistic(weight[None]) for statistic in statistics])]
         for done in range(0, n_resamples, batch):

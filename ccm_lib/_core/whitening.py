@@ -41,6 +41,9 @@ class Whitening:
         copies[near] = weight @ error**2 <= _ROUNDING**2
         # Unstandardised, a copy on a large scale really is the cheaper way to the same fit.
         copies &= standardize | (design.scale <= 1 + _ROUNDING)
+        self.concepts, self.mean = concepts, design.mean[concepts]
+        self.basis = basis / design.scale[concepts, None]
+        del design  # Of a sparse table it holds a copy, and the next lines make two more.
         if sparse.issparse(X):
             place = sparse.eye_array(len(concepts), format="csr")[concepts]
             kept = sparse.diags_array(1.0 * ~(copies | concepts))
@@ -48,8 +51,6 @@ class Whitening:
         else:
             self.table = np.where(copies, 0, X).astype(float, copy=False)
             self.table[:, concepts] = white
-        self.concepts, self.mean = concepts, design.mean[concepts]
-        self.basis = basis / design.scale[concepts, None]
 
     def restore(self, solution: Solution) -> Solution:
         """The same model, for the columns as they were given."""
