@@ -20,5 +20,6 @@ def _stack_panels(figure: Figure) -> bool:
         labels = [text.get_text() for text in legend.get_texts()]
         legend.remove()
         columns = 1 + (max(map(len, labels), default=0) < 20)
-        figure.legend(legend.legend_handles, labels, loc="outside lower center", ncols=columns)  # type: ignore[arg-type]
+        handles = filter(None, legend.legend_handles)
+        figure.legend(list(handles), labels, loc="outside lower center", ncols=columns)
     return True

@@ -38,9 +38,9 @@ def _scaled_prox(values: Array, concepts: Array, steps: Array) -> Array:
             for _ in range(100):  # Newton's method, which rises to the root from below.
                 s = excess / (r + total)
                 squares, fall = s**2, s**2 / (r + total)
-                for j in known:
-                    share = (v[j] / (r + t[j])) ** 2
-                    squares, fall = squares + share, fall + share / (r + t[j])
+                for i in known:
+                    share = (v[i] / (r + t[i])) ** 2
+                    squares, fall = squares + share, fall + share / (r + t[i])
                 if squares <= 1 + 1e-15:
                     break
                 r += (np.sqrt(squares) - 1) * squares / fall

@@ -13,6 +13,8 @@ from ccm_lib.solver._design import Array, Design, _spans
 class _SparseDesign(Design):
     """One scaled copy of a sparse ``X``. Each product subtracts ``_drift``, its columns' means."""
 
+    X: Any
+
     def __init__(self, X: Any, weight: Array, standardize: bool = True) -> None:
         n, p = X.shape
         self.X = sparse.csc_array(X, dtype=float, copy=X.format == "csc")

@@ -149,6 +149,6 @@ def pick_precision(device: torch.device, name: str = "auto") -> str:
     else:
         # Emulated bfloat16 is several times slower than float32.
         ask = getattr(torch.cpu, "get_capabilities", dict)  # PyTorch cannot say before 2.11.
-        abilities = ask() if device.type == "cpu" else {}
+        abilities: dict[str, bool] = ask() if device.type == "cpu" else {}
         native = bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
     return "bfloat16" if native else "float32"
