@@ -57,11 +57,12 @@ def skglm_lasso(lasso: Problem) -> Solve:
 def liblinear_lasso(lasso: Problem) -> Solve:
     """liblinear's L1 logistic regression, which cannot start from the last strength's fit."""
     X, y = csr_matrix(lasso.X), lasso.loss.y
+    # Scaling the intercept up lightens its penalty and slows the fit. Few rows need more of it.
+    scaling = 100 if len(y) > 10**4 else 500
 
     def solve(tol: float) -> Fits:
-        # It penalises the intercept, by less as that is scaled up.
         model = LogisticRegression(
-            l1_ratio=1, solver="liblinear", tol=tol, intercept_scaling=100, random_state=0
+            l1_ratio=1, solver="liblinear", tol=tol, intercept_scaling=scaling, random_state=0
         )
         fits = (model.set_params(C=1 / (2 * len(y) * alpha)).fit(X, y) for alpha in lasso.alphas)
         return [(fit.coef_, fit.intercept_) for fit in fits]

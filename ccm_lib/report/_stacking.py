@@ -18,7 +18,7 @@ def _stack_panels(figure: Figure) -> bool:
         ax.set_ylabel(ax.get_ylabel() or axes[0].get_ylabel())
     for legend in list(figure.legends):
         labels = [text.get_text() for text in legend.get_texts()]
-        legend.remove()
+        figure.legends.remove(legend)  # A copied legend would remove itself from the original.
         columns = 1 + (max(map(len, labels), default=0) < 20)
         handles = filter(None, legend.legend_handles)
         figure.legend(list(handles), labels, loc="outside lower center", ncols=columns)

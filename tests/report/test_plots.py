@@ -1,3 +1,6 @@
+import io
+from urllib.request import urlopen
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -38,6 +41,21 @@ def test_path_and_choice_draw_the_fitted_model():
 def test_scores_are_drawn_with_their_intervals():
     ax = plot_scores(pd.DataFrame({"method": ["CBM"], "value": 0.7, "low": 0.6, "high": 0.9}))
     assert ax.collections[0].get_segments()[0][:, 0].tolist() == [0.6, 0.9]
+
+
+def test_panels_are_stacked_for_a_phone_and_the_figure_is_left_as_it_was(monkeypatch):
+    shown = []
+    monkeypatch.setattr(display, "display", shown.append)
+    figure, axes = plt.subplots(1, 3, figsize=(9, 3), layout="constrained")
+    legend = figure.legend(axes[0].plot([0, 1]), ["CBM"], loc="outside lower center")
+    display.show(figure, alt="", caption="")
+    page = BeautifulSoup(shown[0].data, "html.parser")
+    wide, narrow = (
+        plt.imread(io.BytesIO(urlopen(source).read())).shape
+        for source in (page.img["src"], page.source["srcset"])
+    )
+    assert wide[0] < wide[1] and narrow[0] > narrow[1]
+    assert figure.legends == [legend] and axes[2].get_subplotspec().colspan.start == 2
 
 
 def test_users_text_stays_text(monkeypatch):
