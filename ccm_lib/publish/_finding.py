@@ -42,7 +42,7 @@ def _index_prose_only(app: Sphinx) -> None:
 def _link_citations(app: Sphinx, tree: nodes.document, page: str) -> None:
     """Link citations in plain prose, which is how chapters must write them for JupyterLab."""
     cited = app.env.domaindata.get("cite", {}).get("citations", [])
-    entries = {entry.key: entry for entry in cited if entry.docname != page}
+    entries = {entry.key: entry for entry in cited if entry.bibliography_key.docname != page}
     for text in list(tree.findall(nodes.Text)):
         if not isinstance(text.parent, nodes.paragraph | nodes.strong | nodes.emphasis):
             continue
@@ -51,7 +51,8 @@ def _link_citations(app: Sphinx, tree: nodes.document, page: str) -> None:
         for found in _CITATION.finditer(text):
             name = re.sub("[^a-z]", "", unicodedata.normalize("NFKD", found[1].lower()))
             if entry := entries.get(name + (found[2] or found[3])):
-                address = f"{app.builder.get_relative_uri(page, entry.docname)}#{entry.citation_id}"
+                target = app.builder.get_relative_uri(page, entry.bibliography_key.docname)
+                address = f"{target}#{entry.citation_id}"
                 link = nodes.reference("", found[0], refuri=address, internal=True)
                 parts += [nodes.Text(text[done : found.start()]), link]
                 done = found.end()
