@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from docutils import nodes
@@ -43,18 +45,23 @@ def _link_citations(app: Sphinx, tree: nodes.document, page: str) -> None:
     """Link citations in plain prose, which is how chapters must write them for JupyterLab."""
     cited = app.env.domaindata.get("cite", {}).get("citations", [])
     entries = {entry.key: entry for entry in cited if entry.bibliography_key.docname != page}
-    for text in list(tree.findall(nodes.Text)):
-        if not isinstance(text.parent, nodes.paragraph | nodes.strong | nodes.emphasis):
-            continue
-        parts: list[nodes.Node] = []
+
+    def linked(text: str) -> Iterator[nodes.Node]:
         done = 0
         for found in _CITATION.finditer(text):
             name = re.sub("[^a-z]", "", unicodedata.normalize("NFKD", found[1].lower()))
             if entry := entries.get(name + (found[2] or found[3])):
                 target = app.builder.get_relative_uri(page, entry.bibliography_key.docname)
                 address = f"{target}#{entry.citation_id}"
-                link = nodes.reference("", found[0], refuri=address, internal=True)
-                parts += [nodes.Text(text[done : found.start()]), link]
+                yield nodes.Text(text[done : found.start()])
+                yield nodes.reference("", found[0], refuri=address, internal=True)
                 done = found.end()
-        if parts:
-            text.parent.replace(text, [*parts, nodes.Text(text[done:])])
+        yield nodes.Text(text[done:])
+
+    for block in list(tree.findall(nodes.TextElement)):
+        if isinstance(block, nodes.paragraph | nodes.strong | nodes.emphasis):
+            # Each line is a text of its own, and a citation may run over the end of one.
+            parts: list[nodes.Node] = []
+            for plain, run in groupby(block.children, lambda node: isinstance(node, nodes.Text)):
+                parts += linked("".join(map(str, run))) if plain else run
+            block[:] = parts
