@@ -62,6 +62,7 @@ def _link_citations(app: Sphinx, tree: nodes.document, page: str) -> None:
         if isinstance(block, nodes.paragraph | nodes.strong | nodes.emphasis):
             # Each line is a text of its own, and a citation may run over the end of one.
             parts: list[nodes.Node] = []
-            for plain, run in groupby(block.children, lambda node: isinstance(node, nodes.Text)):
+            for plain, group in groupby(block.children, lambda node: isinstance(node, nodes.Text)):
+                run = list(group)
                 parts += linked("".join(map(str, run))) if plain else run
             block[:] = parts

@@ -207,7 +207,8 @@ class BirdsTestbed(Testbed):
                 ridges=(1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4),
                 residual_ridges=(1.0, 3e-1, 1e-1, 3e-2, 1e-2, 3e-3, 1e-3),
                 concept_alpha=1e-2,
-                tol=1e-3,
+                # With few species, one image on which a rough fit errs can tip a choice of ridge.
+                tol=1e-6 if len(self.annotations) <= 20 else 1e-3,
                 **common,
             )
             if len(self.annotations) > 100:
