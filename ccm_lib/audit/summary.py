@@ -97,7 +97,7 @@ def _verdicts(study: Study, findings: Findings) -> list[str]:
             f"**The model does not travel: its score drops {where}.** {metric} goes {moves}. The "
             f"known risk factors alone give {cbm:.2f} there."
             + (f" It also drops at {_names(more)}." if more else "")
-            + (f" The columns that changed most are {_names(drifted, 4)}." if drifted else "")
+            + (f" The largest change is in {_names(drifted, 4)}." if drifted else "")
         )
     if findings.leaks:
         found.append(
