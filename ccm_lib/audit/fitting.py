@@ -50,14 +50,12 @@ def fit_methods(study: Study, rule: str = "best") -> dict[str, LinearModel]:
     # EYE's search is the same, in the form that keeps its path for the report's figures.
     eye = (EYEClassifierCV if classify else EYERegressorCV)(
         known,
-        n_alphas=25 if len(train) <= _MANY_ROWS else 13,
-        alpha_min_ratio=1e-4,
         rule=rule,
         margin=_MARGIN * (entropy(np.bincount(train.y)) if classify else train.y.var()),
         n_resamples=study.n_resamples,
         **shared,
     )
-    return models | {"CCM EYE": eye.fit(train.X, train.y, groups=train.groups)}
+    return models | {"CCM EYE": _fit_eye(eye, study)}
 
 
 def _fit_every(study: Study, rule: str) -> dict[str, Any]:
@@ -161,6 +159,21 @@ def coefficients(study: Study, pipeline: Pipeline) -> pd.DataFrame:
         for output, row in zip(outputs, weights, strict=True)
     ]
     return pd.concat(parts, ignore_index=True)
+
+
+def _fit_eye(eye: Any, study: Study) -> LinearModel:
+    """With many classes weak penalties are slow, so the path grows only while its end is best."""
+    train = study.train
+    a_decade = 6 if len(train) <= _MANY_ROWS else 3
+    for decades in range(2 if len(study.cohort.target.classes) > 2 else 4, 5):
+        eye.set_params(n_alphas=1 + a_decade * decades, alpha_min_ratio=10.0**-decades)
+        with warnings.catch_warnings():
+            if decades < 4:
+                warnings.filterwarnings("ignore", "The best score is at the end of the grid")
+            eye.fit(train.X, train.y, groups=train.groups)
+        if eye.choices_["best"] > eye.alphas_[-1]:
+            break
+    return eye
 
 
 def _fit_ridge(method: Tuned, train: CohortRows) -> LinearModel:

@@ -135,7 +135,8 @@ def _from_the_past(hours: pd.DataFrame) -> pd.DataFrame:
     latest = readings.groupby(stays).ffill()
     when = taken.mul(clock, axis=0).where(taken).groupby(stays).ffill()
 
-    known = latest.assign(oxygen=latest["O2Sat"] / latest["FiO2"].fillna(0.21))
+    # Logarithms are taken in float64: in float32 their last digit depends on the processor.
+    known = latest.assign(oxygen=latest["O2Sat"] / latest["FiO2"].fillna(0.21)).astype(float)
     concepts = {
         name: (side * np.log(known[column].clip(lower=0.01) / threshold)).clip(lower=0).fillna(0)
         for name, (column, threshold, side) in _CRITERIA.items()
@@ -144,13 +145,13 @@ def _from_the_past(hours: pd.DataFrame) -> pd.DataFrame:
         "Age": hours["Age"],
         "Male": hours["Gender"],
         "Medical_ICU": hours["Unit1"],
-        "Before_ICU": np.log1p((-hours["HospAdmTime"]).clip(lower=0)),
+        "Before_ICU": np.log1p((-hours["HospAdmTime"]).clip(lower=0).astype(float)),
         "Hours_in_ICU": clock,
     }
     blocks = [
         pd.DataFrame(concepts),
         latest,
-        np.log1p(taken.astype(np.float32).groupby(stays).cumsum()).add_suffix("_count"),
+        np.log1p(taken.astype(float).groupby(stays).cumsum()).add_suffix("_count"),
         when.gt(clock - 6, axis=0).add_suffix("_recent"),
         pd.DataFrame(patient),
     ]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score, log_loss, r2_score, roc_auc_score
 
@@ -100,6 +101,19 @@ def test_intervals_resample_patients(audit):
     )
     # Were rows resampled, nine copies of each would leave a third of the width.
     assert repeated.high - repeated.low == pytest.approx(once.high - once.low, rel=0.3)
+
+
+@pytest.mark.parametrize(("signal", "shorter"), [(1, True), (30, False)])
+def test_with_many_classes_eyes_path_ends_once_past_its_best(prepare, signal, shorter):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(600, 8)), columns=list("abcdefgh"))
+    risk = signal * (table["a"] + table["b"]) + rng.logistic(size=600)
+    table["grade"] = pd.qcut(risk, 3, ["low", "middle", "high"]).astype(str)
+    study = make_study(prepare(table, target="grade", concepts=["a"]))
+    eye = fit_methods(study)["CCM EYE"]
+    whole = clone(eye).set_params(n_alphas=25, alpha_min_ratio=1e-4)
+    assert eye.alpha_ == pytest.approx(whole.fit(study.train.X, study.train.y).alpha_)
+    assert (len(eye.alphas_) == 13) == shorter
 
 
 def test_no_alarm_without_a_shortcut(audit):
