@@ -27,6 +27,8 @@ def format_interval(row: Any, signed: bool = False, *, digits: int = 3, scale: f
     """
     numbers = np.ravel(row if isinstance(row, tuple) else row[["value", "low", "high"]])
     value, low, high = (format_number(n, signed, digits=digits, scale=scale) for n in numbers)
+    if signed and numbers[2] < -1e-9:  # An interval that is all below zero must look it.
+        value, low, high = (text.replace("+", "−") for text in (value, low, high))
     return value if pd.isna(numbers[1:]).any() else f"{value} ({low}, {high})"
 
 
