@@ -39,3 +39,12 @@ def test_constant_columns_stay_finite_and_a_blank_one_is_named():
     assert np.isfinite(concepts).all() and concepts[:, 1] == pytest.approx(40)
     with pytest.raises(ValueError, match="'beak'"):
         ConceptModel().fit(X, y.assign(beak=np.nan))
+
+
+def test_a_concept_with_one_answer_is_constant_and_leaves_the_others_alone():
+    X = np.random.default_rng(0).normal(size=(15, 40))
+    notes = np.c_[X[:, 0] > 0, np.zeros(15), np.where(X[:, 1] > 0, 1, np.nan)]
+    model = ConceptModel(0.01, cv=5)
+    for concepts in (model.fit_transform(X, notes), model.transform(X + 1)):
+        np.testing.assert_array_equal(concepts[:, 1:], [[-10, 10]] * 15)
+    np.testing.assert_allclose(model.coef_[:1], ConceptModel(0.01).fit(X, notes[:, :1]).coef_)

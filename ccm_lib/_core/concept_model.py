@@ -25,7 +25,7 @@ class ConceptModel(TransformerMixin, BaseEstimator):
 
     A column of zeros and ones gets a logistic regression, and is returned as logits. Any other gets
     least squares, and is returned in its own units. A blank (NaN) annotation leaves that row out
-    of that concept's loss only.
+    of that concept's loss only. A concept that was only ever 0, or 1, gets a logit of -10, or 10.
 
     Parameters
     ----------
@@ -127,6 +127,10 @@ class ConceptModel(TransformerMixin, BaseEstimator):
         spread = np.sqrt((share * (targets - centre) ** 2).sum(axis=0))
         spread[self.binary_ | (spread == 0)] = 1
         targets = (targets - centre) / spread
+        # One answer alone has no best logit. Descent would leave weights that are only its errors.
+        ones = targets.sum(axis=0)
+        settled = self.binary_ & known.any(axis=0) & ((ones == 0) | (ones == known.sum(axis=0)))
+        share[:, settled], centre[settled] = 0, np.where(ones[settled] > 0, 10, -10)
 
         # In this basis the Hessian is near the identity, which saves most of L-BFGS's steps.
         scaler = StandardScaler().fit(features)

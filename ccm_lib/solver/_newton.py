@@ -167,7 +167,9 @@ class Solver:
                 )
                 break
             n_iter, before = n_iter + 1, gap
-        coef, intercept = self.design.to_user_units(self.weights, self.intercept + self._shift)
+        # Raising every class's intercept changes no probability, so they are given a mean of zero.
+        shift = -self.intercept.mean() if isinstance(self.loss, Multinomial) else self._shift
+        coef, intercept = self.design.to_user_units(self.weights, self.intercept + shift)
         return Solution(coef, intercept, gap, n_iter)
 
     def least_squares(self) -> Solution:
